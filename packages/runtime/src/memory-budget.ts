@@ -1,0 +1,103 @@
+/** Frees up to `bytes` of something that can be read again, by releasing it to the budget. */
+export type Reclaimer = (bytes: number) => void;
+
+type Waiter = Readonly<{ bytes: number; grant: () => void }>;
+
+/**
+ * One budget for caches, read-ahead, reads in flight and frames. Reservations are all or nothing, and
+ * callers must not wait while they hold one: those two rules keep it free of deadlock.
+ */
+export class MemoryBudget {
+  #limitBytes: number;
+  #usedBytes = 0;
+  #granting = false;
+  readonly #waiters = new Set<Waiter>();
+  readonly #reclaimers = new Set<Reclaimer>();
+
+  constructor(limitBytes: number) {
+    this.#limitBytes = limitBytes;
+  }
+
+  get limitBytes(): number {
+    return this.#limitBytes;
+  }
+
+  get usedBytes(): number {
+    return this.#usedBytes;
+  }
+
+  /** How many callers are waiting for memory. */
+  get waiting(): number {
+    return this.#waiters.size;
+  }
+
+  resize(limitBytes: number): void {
+    this.#limitBytes = limitBytes;
+    this.#makeRoom(0);
+    this.grantWaiters();
+  }
+
+  /** Returns a function that removes the reclaimer. */
+  addReclaimer(reclaimer: Reclaimer): () => void {
+    this.#reclaimers.add(reclaimer);
+    return () => this.#reclaimers.delete(reclaimer);
+  }
+
+  /** Reserves now, reclaiming if needed. It never overtakes a waiter. */
+  tryReserve(bytes: number): boolean {
+    return this.#waiters.size === 0 && this.#take(bytes);
+  }
+
+  /** Waits its turn. An abort rejects with `signal.reason`. */
+  async reserve(bytes: number, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    if (bytes > this.#limitBytes) {
+      throw new RangeError(`${bytes} bytes do not fit in reader.memory.max.bytes (${this.#limitBytes})`);
+    }
+    if (this.tryReserve(bytes)) return;
+    await new Promise<void>((resolve, reject) => {
+      const abort = (): void => {
+        this.#waiters.delete(waiter);
+        reject(signal.reason);
+        this.grantWaiters();
+      };
+      const grant = (): void => {
+        signal.removeEventListener('abort', abort);
+        resolve();
+      };
+      const waiter: Waiter = { bytes, grant };
+      this.#waiters.add(waiter);
+      signal.addEventListener('abort', abort, { once: true });
+    });
+  }
+
+  release(bytes: number): void {
+    this.#usedBytes -= bytes;
+    this.grantWaiters();
+  }
+
+  /** Call it when something has become reclaimable. */
+  grantWaiters(): void {
+    if (this.#granting) return;
+    for (const waiter of this.#waiters) {
+      if (!this.#take(waiter.bytes)) return;
+      this.#waiters.delete(waiter);
+      waiter.grant();
+    }
+  }
+
+  #take(bytes: number): boolean {
+    if (!this.#makeRoom(bytes)) return false;
+    this.#usedBytes += bytes;
+    return true;
+  }
+
+  #makeRoom(bytes: number): boolean {
+    const shortfall = (): number => this.#usedBytes + bytes - this.#limitBytes;
+    if (shortfall() <= 0) return true;
+    this.#granting = true; // Reclaimers call release, which must not hand their bytes to someone else.
+    for (const reclaim of this.#reclaimers) if (shortfall() > 0) reclaim(shortfall());
+    this.#granting = false;
+    return shortfall() <= 0;
+  }
+}

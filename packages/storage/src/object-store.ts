@@ -1,0 +1,50 @@
+/** Half-open: `end` is excluded, unlike in an HTTP Range header. */
+export type ByteRange = Readonly<{ start: number; end: number }>;
+
+/**
+ * What a caller should do about a failure:
+ * - `missing`: no such object; ask the index again.
+ * - `denied`: credentials, permissions or a wrong bucket; retrying won't help.
+ * - `throttled`: 503 or 429; send less.
+ * - `transient`: a reset, a short body, a wrong range, another 5xx; retry.
+ */
+export type StoreErrorKind = 'missing' | 'denied' | 'throttled' | 'transient';
+
+/** Its message names the cause, and never holds a secret or the object's key. */
+export class StoreError extends Error {
+  constructor(
+    readonly kind: StoreErrorKind,
+    message: string,
+  ) {
+    super(message);
+    this.name = 'StoreError';
+  }
+}
+
+export interface ObjectSource {
+  /**
+   * Makes exactly one request, with no retry and no deadline of its own, and hands over the range's bytes in
+   * order as they arrive. A chunk is valid only during the call. Resolves once all of the range has come;
+   * otherwise rejects with a `StoreError`. An abort frees the connection and rejects with `signal.reason`.
+   */
+  read(
+    key: string,
+    range: ByteRange,
+    signal: AbortSignal,
+    onChunk: (chunk: Uint8Array) => void,
+  ): Promise<void>;
+}
+
+export type StoredObject = Readonly<{ key: string; modifiedAtMs: number }>;
+
+/** Each instance has its own connections. Every call fails as `read` does. */
+export interface ObjectStore extends ObjectSource {
+  /** Names the bucket and endpoint, without secrets. Two stores with the same identity hold the same objects. */
+  readonly identity: string;
+  /** Resolves once the object is durable. It appears whole or not at all. */
+  write(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<void>;
+  /** Deleting what is not there succeeds. */
+  delete(key: string, signal: AbortSignal): Promise<void>;
+  list(prefix: string, signal: AbortSignal): AsyncIterable<StoredObject>;
+  close(): void;
+}

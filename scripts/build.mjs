@@ -1,0 +1,29 @@
+// Folds the private workspace packages into the one package that users install.
+import { execFileSync } from 'node:child_process';
+import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join, relative } from 'node:path';
+import { build } from 'esbuild';
+
+const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+
+rmSync('dist', { recursive: true, force: true });
+await build({
+  entryPoints: { hedgerow: 'packages/cli/src/main.ts', library: 'packages/cli/src/library.ts' },
+  outdir: 'dist',
+  bundle: true,
+  splitting: true, // Keeps `import()` lazy, so a command loads only the SDKs that it uses.
+  format: 'esm',
+  platform: 'node',
+  target: 'node20',
+  external: Object.keys(dependencies),
+});
+
+execFileSync('node_modules/.bin/tsc', ['--project', 'scripts/tsconfig.types.json'], { stdio: 'inherit' });
+for (const name of readdirSync('dist/types', { recursive: true }).filter((file) => file.endsWith('.d.ts'))) {
+  const path = join('dist/types', name);
+  const toTypesRoot = relative(dirname(path), 'dist/types');
+  writeFileSync(
+    path,
+    readFileSync(path, 'utf8').replace(/@hedgerow\/([\w-]+)/g, `${toTypesRoot}/$1/src/index.js`),
+  );
+}

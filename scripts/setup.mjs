@@ -1,0 +1,12 @@
+// Makes a fresh clone runnable: installs dependencies when the lockfile has changed, then builds.
+import { execFileSync } from 'node:child_process';
+import { statSync } from 'node:fs';
+import './offline.cjs';
+
+const modifiedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+const run = (command, ...args) => execFileSync(command, args, { stdio: 'inherit' });
+
+if (modifiedAt('node_modules/.package-lock.json') < modifiedAt('package-lock.json')) {
+  run('npm', 'ci', '--ignore-scripts', '--no-audit', '--no-fund', '--no-update-notifier', '--loglevel=error');
+}
+run('node_modules/.bin/turbo', 'run', 'build', '--output-logs=errors-only');
