@@ -1,0 +1,61 @@
+export { ApiKey, apiName } from './api-keys.js';
+export {
+  type DecodeOptions,
+  decodeRequest,
+  decodeResponse,
+  encodeRequest,
+  encodeResponse,
+  produceAcks,
+  type RequestHeader,
+  readRequestHeader,
+} from './codec.js';
+export { ErrorCode, errorName } from './error-codes.js';
+export { ProtocolError } from './errors.js';
+export * from './messages/index.js';
+export { FrameReader, withLengthPrefix, writeSlices } from './net/frames.js';
+export {
+  KafkaConnection,
+  type KafkaConnectionOptions,
+  type RawReply,
+  type Reply,
+} from './net/kafka-connection.js';
+export {
+  attributes,
+  BATCH_HEADER_BYTES,
+  baseOffset,
+  baseSequence,
+  baseTimestamp,
+  batchSize,
+  Compression,
+  codec,
+  crc32c,
+  forEachBatch,
+  hasValidCrc,
+  isControl,
+  isLogAppendTime,
+  isTransactional,
+  lastOffset,
+  lastOffsetDelta,
+  leaderEpoch,
+  magic,
+  maxTimestamp,
+  producerEpoch,
+  producerId,
+  recordCount,
+  setBaseOffset,
+  setLeaderEpoch,
+  setLogAppendTime,
+  updateCrc,
+  wholeBatchSize,
+} from './records/batch.js';
+export {
+  controlType,
+  type DecodedRecord,
+  decodeRecords,
+  type RecordTime,
+  recordTimes,
+} from './records/decode-records.js';
+export { type BatchOptions, encodeBatch, type NewRecord } from './records/encode-batch.js';
+export type { Api, RequestInputOf, RequestOf, ResponseInputOf, ResponseOf } from './schema/api.js';
+export { ZERO_UUID } from './schema/fields.js';
+export { totalBytes } from './schema/wire-writer.js';

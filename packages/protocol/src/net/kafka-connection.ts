@@ -1,0 +1,176 @@
+import type { Duplex } from 'node:stream';
+import { type Cancel, type Clock, DeadlineError, type MemoryBudget } from '@hedgerow/runtime';
+import { apiName } from '../api-keys.js';
+import { decodeResponse, encodeRequest } from '../codec.js';
+import { ProtocolError } from '../errors.js';
+import type { Api, RequestInputOf, ResponseOf } from '../schema/api.js';
+import { FrameReader, writeSlices } from './frames.js';
+
+export type KafkaConnectionOptions = Readonly<{
+  clock: Clock;
+  clientId?: string;
+  /** Responses above 64 KiB are reserved against it until they are released. */
+  budget?: MemoryBudget;
+  /** A larger response closes the connection. The default is 128 MiB. */
+  maxResponseBytes?: number;
+}>;
+
+/** A response frame without its length prefix. Releasing twice is harmless. */
+export type RawReply = Readonly<{ frame: Buffer; release(): void }>;
+
+/** Byte fields of `body` are views of the frame, so release it only once they have been used. */
+export type Reply<Body> = RawReply & Readonly<{ body: Body }>;
+
+type Exchange = Readonly<{
+  correlationId: number | undefined;
+  cancelDeadline: Cancel;
+  resolve(reply: RawReply): void;
+  reject(error: Error): void;
+}>;
+
+const UNBUDGETED_BYTES = 64 * 1024;
+const DEFAULT_MAX_RESPONSE_BYTES = 128 * 1024 * 1024;
+/** Length prefix, API key, version and correlation id. */
+const REQUEST_START_BYTES = 12;
+
+const nothingToRelease = (): void => {};
+
+/**
+ * A Kafka client over one socket, which may still be connecting. Requests may be pipelined. Replies come in
+ * order, so a missed deadline or a stray reply closes the connection and fails everything in flight.
+ */
+export class KafkaConnection {
+  /** Resolves with the reason once the connection is unusable. It never rejects. */
+  readonly closed: Promise<Error>;
+  readonly #socket: Duplex;
+  readonly #options: KafkaConnectionOptions;
+  readonly #exchanges: Exchange[] = [];
+  readonly #closing = new AbortController();
+  #correlationId = 0;
+
+  constructor(socket: Duplex, options: KafkaConnectionOptions) {
+    this.#socket = socket;
+    this.#options = options;
+    const { signal } = this.#closing;
+    this.closed = new Promise((resolve) => signal.addEventListener('abort', () => resolve(signal.reason)));
+    this.#receive(new FrameReader(socket)).catch((error: Error) => this.destroy(error));
+  }
+
+  get isClosed(): boolean {
+    return this.#closing.signal.aborted;
+  }
+
+  async request<A extends Api>(
+    api: A,
+    apiVersion: number,
+    body: RequestInputOf<A>,
+    timeoutMs: number,
+  ): Promise<Reply<ResponseOf<A>>> {
+    this.#correlationId = (this.#correlationId + 1) & 0x7fffffff;
+    const correlationId = this.#correlationId;
+    const clientId = this.#options.clientId ?? 'hedgerow';
+    const slices = encodeRequest(api, { apiVersion, correlationId, clientId }, body);
+    const { frame, release } = await this.#exchange(slices, correlationId, api.name, timeoutMs);
+    try {
+      return { body: decodeResponse(api, apiVersion, frame), frame, release };
+    } catch (error) {
+      release();
+      this.destroy(error as Error);
+      throw error;
+    }
+  }
+
+  /** Sends an encoded request, length prefix included, under the correlation id that it carries. */
+  forward(slices: readonly Buffer[], timeoutMs: number): Promise<RawReply> {
+    const start = Buffer.concat(slices, REQUEST_START_BYTES);
+    return this.#exchange(slices, start.readInt32BE(8), apiName(start.readInt16BE(4)), timeoutMs);
+  }
+
+  /** Like `forward`, for the bare tokens that follow SaslHandshake version 0. They have no header. */
+  forwardToken(slices: readonly Buffer[], timeoutMs: number): Promise<RawReply> {
+    return this.#exchange(slices, undefined, 'SASL', timeoutMs);
+  }
+
+  /** Sends a frame that gets no reply, such as Produce with acks=0. It settles when flushed. */
+  async send(slices: readonly Buffer[]): Promise<void> {
+    this.#closing.signal.throwIfAborted();
+    await writeSlices(this.#socket, slices);
+  }
+
+  /** Flushes what has been sent and lets the broker close, or destroys the socket after `timeoutMs`. */
+  async end(timeoutMs = 5000): Promise<void> {
+    if (this.isClosed) return;
+    const cancel = this.#options.clock.after(timeoutMs, () => this.destroy());
+    this.#socket.end();
+    await this.closed;
+    cancel();
+  }
+
+  destroy(reason: Error = new Error('The connection to the broker was closed from this side')): void {
+    if (this.isClosed) return;
+    this.#closing.abort(reason);
+    this.#socket.destroy();
+    for (const exchange of this.#exchanges.splice(0)) {
+      exchange.cancelDeadline();
+      exchange.reject(reason);
+    }
+  }
+
+  #exchange(
+    slices: readonly Buffer[],
+    correlationId: number | undefined,
+    name: string,
+    timeoutMs: number,
+  ): Promise<RawReply> {
+    return new Promise((resolve, reject) => {
+      this.#closing.signal.throwIfAborted();
+      const cancelDeadline = this.#options.clock.after(timeoutMs, () =>
+        this.destroy(new DeadlineError(`The ${name} request to the broker`, timeoutMs)),
+      );
+      this.#exchanges.push({ correlationId, cancelDeadline, resolve, reject });
+      // A failed write also ends the receiving loop, which first delivers the replies that have arrived.
+      writeSlices(this.#socket, slices).catch(() => {});
+    });
+  }
+
+  async #receive(frames: FrameReader): Promise<never> {
+    const { budget, maxResponseBytes = DEFAULT_MAX_RESPONSE_BYTES } = this.#options;
+    for (;;) {
+      const size = await frames.nextSize();
+      if (size === null) throw new Error('The broker closed the connection');
+      if (size > maxResponseBytes) {
+        throw new ProtocolError(
+          `The broker's response of ${size} bytes is over the limit of ${maxResponseBytes}`,
+        );
+      }
+      const exchange = this.#exchanges[0];
+      if (!exchange) throw new ProtocolError('The broker sent a response to no request');
+      const release =
+        budget && size > UNBUDGETED_BYTES ? await this.#reserve(budget, size) : nothingToRelease;
+      try {
+        const frame = await frames.read(size);
+        this.#closing.signal.throwIfAborted();
+        const expected = exchange.correlationId;
+        if (expected !== undefined && (size < 4 || frame.readInt32BE(0) !== expected)) {
+          throw new ProtocolError(`The broker's response does not carry correlation id ${expected}`);
+        }
+        this.#exchanges.shift();
+        exchange.cancelDeadline();
+        exchange.resolve({ frame, release });
+      } catch (error) {
+        release();
+        throw error;
+      }
+    }
+  }
+
+  async #reserve(budget: MemoryBudget, bytes: number): Promise<() => void> {
+    await budget.reserve(bytes, this.#closing.signal);
+    let held = true;
+    return () => {
+      if (!held) return;
+      held = false;
+      budget.release(bytes);
+    };
+  }
+}
