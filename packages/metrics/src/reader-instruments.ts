@@ -1,0 +1,72 @@
+import { counter, gauge, histogram } from './instrument-table.js';
+
+export const readerInstruments = {
+  fetchDuration: histogram({
+    name: 'hedgerow.fetch.duration',
+    unit: 's',
+    description: 'Time to answer the served partitions of a fetch, less any wait for new records',
+    labels: { outcome: 'records, empty, failed' },
+    inkless: { FetchRate: '', FetchTotalTime: '', FetchErrorRate: 'outcome="failed"' },
+  }),
+  assemblyDuration: histogram({
+    name: 'hedgerow.assembly.duration',
+    unit: 's',
+    description: 'Time to verify and slice the batches of a fetch',
+    inkless: { FetchCompletionTime: '' },
+  }),
+  partitionsPerFetch: histogram({
+    name: 'hedgerow.fetch.partitions',
+    description: 'Served partitions in a fetch',
+    inkless: { FetchPartitionsPerFetchCount: '' },
+  }),
+  rowsPerPartition: histogram({
+    name: 'hedgerow.fetch.partition.rows',
+    description: 'Index rows chosen for each partition that has any, averaged over a fetch',
+    inkless: { FetchBatchesPerPartitionCount: '' },
+  }),
+  responseSize: histogram({
+    name: 'hedgerow.fetch.size',
+    unit: 'By',
+    description: 'Record bytes served in a fetch',
+    inkless: { FetchResponseSize: '' },
+  }),
+  partialPartitions: counter({
+    name: 'hedgerow.partition.partial',
+    description: 'Partitions cut short by a slow or failed read',
+    inkless: { PartitionPartialFetchRate: '' },
+  }),
+  partitionErrors: counter({
+    name: 'hedgerow.partition.errors',
+    description: 'Partitions that could not be served and went to the broker',
+    labels: { cause: 'store, corrupt, index' },
+    inkless: {
+      PartitionStorageErrorRate: 'cause="store"',
+      PartitionCorruptRecordRate: 'cause="corrupt"',
+      PartitionControlPlaneErrorRate: 'cause="index"',
+    },
+  }),
+  damagedRows: counter({
+    name: 'hedgerow.rows.damaged',
+    description:
+      'Rows that failed verification and were dropped from memory, whether or not a second read mended them',
+  }),
+  indexDuration: histogram({
+    name: 'hedgerow.index.duration',
+    unit: 's',
+    description: 'Time of each index query',
+    labels: { query: 'batches, logs, time', outcome: 'ok, failed' },
+    inkless: {
+      FindBatchesTime: 'query="batches"',
+      FindBatchesErrorRate: 'query="batches", outcome="failed"',
+    },
+  }),
+  indexUp: gauge({ name: 'hedgerow.index.up', description: '0 while the index is failing, else 1' }),
+  waitingFetches: gauge({ name: 'hedgerow.fetch.waiting', description: 'Fetches waiting for new records' }),
+  offsetDuration: histogram({
+    name: 'hedgerow.list_offsets.duration',
+    unit: 's',
+    description: 'Time to look up the offsets of a ListOffsets request',
+    labels: { outcome: 'ok, failed' },
+    inkless: { FetchOffsetRate: '', FetchOffsetTotalTime: '', FetchOffsetErrorRate: 'outcome="failed"' },
+  }),
+};

@@ -1,0 +1,46 @@
+import { counter, gauge } from './instrument-table.js';
+
+export const serverInstruments = {
+  connections: gauge({ name: 'hedgerow.connections', description: 'Open client connections' }),
+  dropped: counter({
+    name: 'hedgerow.connections.dropped',
+    description: 'Client connections that the reader closed',
+    labels: { cause: 'malformed, limit, idle, stalled, broker, internal' },
+  }),
+  requests: counter({
+    name: 'hedgerow.requests',
+    description: 'Client requests',
+    labels: { api: 'Kafka’s API names' },
+  }),
+  forwardedPartitions: counter({
+    name: 'hedgerow.forwarded.partitions',
+    description: 'Partitions of fetches that went to the broker',
+    labels: { reason: 'denied, not_indexed, below_start, beyond_end, index_behind, index, store, corrupt' },
+  }),
+  forwardedBytes: counter({
+    name: 'hedgerow.forwarded.bytes',
+    unit: 'By',
+    description: 'Record bytes that came from the broker',
+  }),
+  refusedPartitions: counter({
+    name: 'hedgerow.refused.partitions',
+    description:
+      'Partitions answered with an error because neither the reader nor the broker could serve them',
+  }),
+};
+
+export const processInstruments = {
+  memory: gauge({
+    name: 'hedgerow.memory.bytes',
+    unit: 'By',
+    description: 'The memory budget, how much of it is reserved, and the resident size of the process',
+    labels: { kind: 'limit, used, resident' },
+  }),
+  memoryWaiters: gauge({ name: 'hedgerow.memory.waiters', description: 'Requests waiting for memory' }),
+  cpu: gauge({ name: 'hedgerow.cpu.time', unit: 's', description: 'CPU time that the process has used' }),
+  reloads: counter({
+    name: 'hedgerow.config.reloads',
+    description: 'Reloads on SIGHUP',
+    labels: { outcome: 'applied, rejected' },
+  }),
+};
