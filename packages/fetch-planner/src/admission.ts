@@ -1,0 +1,176 @@
+import type { TraceSpan } from '@hedgerow/metrics';
+import type { ObjectSource } from '@hedgerow/storage';
+import { LRUCache } from 'lru-cache';
+import type { PlannerContext } from './context.js';
+import { Download } from './download.js';
+import { costOf, Extent } from './extent.js';
+import { ExtentPool } from './extent-pool.js';
+import { Lane } from './lane.js';
+import { Lease } from './lease.js';
+import { type Path, type PlannedRead, type PlanPolicy, planReads, type Span } from './plan.js';
+import { ReadPolicy } from './read-policy.js';
+import type { SharedTier } from './shared-tier.js';
+
+const MAX_COLD_READ_BYTES = 16 * 1024 * 1024;
+/** One fetch, and so one slow socket, holds at most this share of the budget. */
+const LEASE_SHARE = 0.25;
+
+type Source = 'memory' | 'in_flight' | 'store';
+
+/** Turns spans into extents: finds those in memory, plans the rest, and starts what there is room for. */
+export class Admission {
+  readonly pool: ExtentPool;
+  readonly policy: ReadPolicy;
+  readonly lanes: Readonly<Record<Path, Lane>>;
+  /** Objects lately seen damaged, whose next read must come from the store itself. */
+  readonly #suspects = new LRUCache<string, true>({ max: 1024 });
+
+  constructor(
+    private readonly context: PlannerContext,
+    private readonly sources: Readonly<Record<Path, ObjectSource>>,
+    private readonly tier: SharedTier | null,
+  ) {
+    this.pool = new ExtentPool(context);
+    this.policy = new ReadPolicy(context);
+    this.lanes = { hot: new Lane('hot', context), cold: new Lane('cold', context) };
+  }
+
+  get planPolicy(): PlanPolicy {
+    const { settings, clock, memory } = this.context;
+    const { concurrency, thresholdMs } = settings.cold;
+    return {
+      coldBeforeMs: concurrency > 0 ? clock.epochMs() - thresholdMs : Number.NEGATIVE_INFINITY,
+      blockBytes: settings.hot.blockBytes,
+      maxColdReadBytes: Math.min(MAX_COLD_READ_BYTES, memory.limitBytes / 16),
+    };
+  }
+
+  /**
+   * Leases as many of the spans, in order, as there is room for; at least the first. It waits for memory only
+   * while it holds none, so fetches can't deadlock each other.
+   */
+  async lease(
+    spans: readonly Span[],
+    consumer: object,
+    signal: AbortSignal,
+    trace?: TraceSpan,
+  ): Promise<Lease> {
+    const { memory } = this.context;
+    let result = this.#tryLease(spans, consumer, 0, trace);
+    while (typeof result === 'number') {
+      await memory.reserve(result, signal);
+      result = this.#tryLease(spans, consumer, result, trace);
+    }
+    return result;
+  }
+
+  /** Starts reading the spans in order, until there is no room. Gives each one's extent to `claim`. */
+  readAhead(spans: readonly Span[], consumer: object, claim: (index: number, extent: Extent) => void): void {
+    const plan = this.#plan(spans, consumer);
+    for (const [index, span] of spans.entries()) {
+      let extent = this.pool.find(span, consumer);
+      if (!extent) {
+        const read = plan.get(span);
+        if (!read || !this.lanes[read.path].hasRoom(false) || !this.pool.reserveAhead(costOf(read.range)))
+          return;
+        extent = this.#start(read, consumer, false);
+      }
+      claim(index, extent);
+    }
+  }
+
+  /** Gives the lease, or how many bytes its first read must wait for. `credit` is already reserved. */
+  #tryLease(spans: readonly Span[], consumer: object, credit: number, trace?: TraceSpan): Lease | number {
+    const { clock, memory, instruments } = this.context;
+    const startedAt = clock.now();
+    const plan = this.#plan(spans, consumer);
+    const lease = new Lease(this.pool, (extent) => this.#discard(extent));
+    const uses = new Map<Extent, { source: Source; bytes: number }>();
+    let leasedBytes = 0;
+    let unspentCredit = credit;
+    let shortfall = 0;
+
+    for (const span of spans) {
+      let extent = this.pool.find(span, consumer);
+      let use = extent && uses.get(extent);
+      if (!extent || !use) {
+        const read = extent ?? plan.get(span);
+        if (!read) break; // Evicted since the plan was made.
+        const cost = costOf(read.range);
+        const first = leasedBytes === 0;
+        if (!first && leasedBytes + cost > memory.limitBytes * LEASE_SHARE) break;
+        use = { source: extent ? (extent.has(span) ? 'memory' : 'in_flight') : 'store', bytes: 0 };
+        if (!extent) {
+          // A full queue still takes each fetch's first read, so that it waits and never fails.
+          if (!first && !this.lanes[read.path].hasRoom(true)) {
+            instruments.deferred.add(1, { cause: 'queue' });
+            break;
+          }
+          if (cost <= unspentCredit) unspentCredit -= cost;
+          else if (!memory.tryReserve(cost)) {
+            instruments.deferred.add(1, { cause: 'memory' });
+            if (first) shortfall = cost;
+            break;
+          }
+          extent = this.#start(read, consumer, true, trace);
+        } else if (!extent.demanded) {
+          extent.demanded = true;
+          extent.download?.hurry();
+        }
+        extent.usedAt = startedAt;
+        leasedBytes += cost;
+        uses.set(extent, use);
+      }
+      use.bytes += span.byteSize;
+      lease.add(span, extent);
+    }
+
+    if (unspentCredit > 0) memory.release(unspentCredit);
+    if (shortfall > 0) return shortfall;
+    for (const [{ path }, { source, bytes }] of uses) {
+      instruments.ranges.add(1, { path, source });
+      instruments.rangeBytes.add(bytes, { path, source });
+    }
+    instruments.rangesPerFetch.record(uses.size);
+    instruments.planDuration.record((clock.now() - startedAt) / 1000);
+    return lease;
+  }
+
+  #plan(spans: readonly Span[], consumer: object): Map<Span, PlannedRead> {
+    const missing = spans.filter((span) => !this.pool.find(span, consumer));
+    const surroundings = this.context.settings.cold.shared
+      ? (objectKey: string) => this.pool.surroundingsOf(objectKey)
+      : undefined;
+    const plan = new Map<Span, PlannedRead>();
+    for (const read of planReads(missing, this.planPolicy, surroundings)) {
+      for (const span of read.spans) plan.set(span, read);
+    }
+    return plan;
+  }
+
+  #start(read: Omit<PlannedRead, 'spans'>, consumer: object, demanded: boolean, trace?: TraceSpan): Extent {
+    const { context, policy } = this;
+    const { objectKey, range, path } = read;
+    const owner = path === 'cold' && !context.settings.cold.shared ? consumer : null;
+    const extent = new Extent(objectKey, range, path, owner, context.clock.now());
+    extent.demanded = demanded;
+    this.pool.add(extent);
+    new Download(extent, {
+      route: { context, policy, source: this.sources[path], lane: this.lanes[path] },
+      consumer,
+      tier: path === 'hot' && !this.#suspects.has(objectKey) ? this.tier : null,
+      trace,
+      onFailure: (error) => {
+        extent.fail(error);
+        this.pool.drop(extent);
+      },
+    });
+    return extent;
+  }
+
+  #discard(extent: Extent): void {
+    this.#suspects.set(extent.objectKey, true);
+    if (extent.path === 'hot') this.tier?.discard(extent);
+    this.pool.drop(extent);
+  }
+}

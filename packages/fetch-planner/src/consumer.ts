@@ -1,0 +1,83 @@
+import type { TraceSpan } from '@hedgerow/metrics';
+import type { Admission } from './admission.js';
+import type { PlannerContext } from './context.js';
+import { FAIR_SHARE } from './extent-pool.js';
+import { interleave } from './interleave.js';
+import type { Lease } from './lease.js';
+import type { Span } from './plan.js';
+import { Track } from './track.js';
+
+/** The window is `gain` times what the consumer took in about this long, so a seek or a pause wastes little. */
+const RECENT_MS = 1000;
+const GAIN = { lowest: 0.125, initial: 2, highest: 4 };
+
+/** One client's reads: its place in the lanes' fair queues, its tracks, and its read-ahead window. */
+export class Consumer {
+  readonly #tracks = new Set<Track>();
+  #recentBytes = 0;
+  #advancedAt = 0;
+  #gain = GAIN.initial;
+
+  constructor(
+    private readonly context: PlannerContext,
+    private readonly admission: Admission,
+    /** The consumers that have more to read than one fetch, among whom read-ahead memory is shared. */
+    private readonly lagging: Set<Consumer>,
+  ) {}
+
+  /** Leases as many of the spans, in order, as there is room for; at least the first. */
+  async read(spans: readonly Span[], signal: AbortSignal, trace?: TraceSpan): Promise<Lease> {
+    const lease = await this.admission.lease(spans, this, signal, trace);
+    if (!lease.settled && this.#recentBytes > 0) this.#gain = Math.min(GAIN.highest, this.#gain * 1.25);
+    return lease;
+  }
+
+  openTrack<S extends Span>(): Track<S> {
+    const track = new Track<S>(
+      this.admission.pool,
+      (bytes, wasted) => this.#noteAdvance(bytes, wasted),
+      (closed) => {
+        this.#tracks.delete(closed);
+        if (this.#tracks.size === 0) this.lagging.delete(this);
+      },
+    );
+    this.#tracks.add(track);
+    return track;
+  }
+
+  /**
+   * Reads ahead on the given tracks, which the consumer has been following in order. Returns how many bytes
+   * each should list: more than the window, so that other consumers' reads can take them along.
+   */
+  readAhead(tracks: readonly Track[], maxBytes: number): number {
+    if (tracks.length === 0 || maxBytes === 0) {
+      this.lagging.delete(this);
+      return 0;
+    }
+    this.lagging.add(this);
+    const limitBytes = Math.min(maxBytes, (this.context.memory.limitBytes * FAIR_SHARE) / this.lagging.size);
+    const windowBytes = Math.min(limitBytes, this.#recentBytes * this.#gain);
+    const wanted = interleave(
+      tracks.map((track) =>
+        track.unclaimedWithin(windowBytes / tracks.length).map((span) => ({ track, span })),
+      ),
+    );
+    this.admission.readAhead(
+      wanted.map(({ span }) => span),
+      this,
+      (index, extent) => wanted[index]?.track.claimNext(extent),
+    );
+    return (windowBytes + Math.min(limitBytes, 8 * windowBytes)) / tracks.length;
+  }
+
+  close(): void {
+    for (const track of this.#tracks) track.close();
+  }
+
+  #noteAdvance(bytes: number, wasted: boolean): void {
+    const now = this.context.clock.now();
+    this.#recentBytes = this.#recentBytes * Math.exp((this.#advancedAt - now) / RECENT_MS) + bytes;
+    this.#advancedAt = now;
+    if (wasted) this.#gain = Math.max(GAIN.lowest, this.#gain / 2);
+  }
+}

@@ -1,0 +1,78 @@
+import type { Extent } from './extent.js';
+import type { ExtentPool } from './extent-pool.js';
+import type { Span } from './plan.js';
+
+/** A span's bytes start at `byteOffset - range.start` in `buffer`, once `has(span)`. */
+export type Held = Pick<Extent, 'objectKey' | 'range' | 'path' | 'buffer' | 'error' | 'verified' | 'has'>;
+
+/** One caller's hold on the extents of its spans. They stay in memory until `release`. */
+export class Lease {
+  readonly #bySpan = new Map<Span, Extent>();
+  readonly #neededEnds = new Map<Extent, number>();
+  #pending = 0;
+  #wake: (() => void) | null = null;
+
+  readonly #onArrival = (): void => {
+    this.#pending--;
+    this.#wake?.();
+  };
+
+  constructor(
+    private readonly pool: ExtentPool,
+    private readonly onDiscard: (extent: Extent) => void,
+  ) {}
+
+  /** Whether every span has either arrived or failed. */
+  get settled(): boolean {
+    return this.#pending === 0;
+  }
+
+  /** `undefined` for a span that there was no room to read this time. */
+  holding(span: Span): Held | undefined {
+    return this.#bySpan.get(span);
+  }
+
+  /** Resolves at the next arrival or failure, or when `signal` aborts. */
+  progress(signal: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      if (this.settled || signal.aborted) return resolve();
+      const wake = (): void => {
+        signal.removeEventListener('abort', wake);
+        resolve();
+      };
+      this.#wake = wake;
+      signal.addEventListener('abort', wake);
+    });
+  }
+
+  /** The span's bytes are damaged: whoever asks next reads them from the store again. */
+  discard(span: Span): void {
+    const extent = this.#bySpan.get(span);
+    if (extent) this.onDiscard(extent);
+  }
+
+  release(): void {
+    for (const extent of this.#neededEnds.keys()) {
+      extent.unwatch(this.#onArrival);
+      extent.pins--;
+      this.pool.place(extent);
+    }
+    this.#neededEnds.clear();
+    this.#bySpan.clear();
+  }
+
+  /** @internal */
+  add(span: Span, extent: Extent): void {
+    const previousEnd = this.#neededEnds.get(extent);
+    const end = Math.max(previousEnd ?? 0, span.byteOffset + span.byteSize);
+    this.#bySpan.set(span, extent);
+    this.#neededEnds.set(extent, end);
+    if (previousEnd === undefined) {
+      extent.pins++;
+      this.pool.place(extent);
+    }
+    if (end <= extent.filledTo) return;
+    if ((previousEnd ?? 0) <= extent.filledTo) this.#pending++;
+    extent.watch(end, this.#onArrival);
+  }
+}

@@ -1,0 +1,110 @@
+import type { PlannerContext } from './context.js';
+import { StoreModel } from './store-model.js';
+
+export type Trigger = 'first_byte' | 'total_time' | 'stalled_body';
+
+export type Progress = Readonly<{
+  startedAt: number;
+  firstByteAt: number | null;
+  lastByteAt: number;
+  receivedBytes: number;
+}>;
+
+export type Due = Readonly<{ at: number; trigger: Trigger }>;
+
+/** How many hedges, or retries, may go in a burst. */
+const BURST = 20;
+/** After a 503 the store gets no hedges for this long. */
+const THROTTLE_PAUSE_MS = 1000;
+/** Nobody waits for read-ahead yet, so it is hedged only when it has plainly stalled. */
+const READ_AHEAD_PATIENCE = 5;
+/** A body is trickling once it has taken this many times the usual. */
+const TRICKLE_FACTOR = 4;
+/** A busy event loop leaves gaps this long in a healthy body. */
+const SHORTEST_STALL_MS = 20;
+const MAX_RETRIES = 3;
+const BACKOFF_MS = { transient: 10, throttled: 50 };
+
+/** Extra requests, earned as a percentage of the primaries. */
+class Allowance {
+  #tokens = BURST;
+
+  constructor(private readonly percent: () => number) {}
+
+  earn(): void {
+    this.#tokens = Math.min(BURST, this.#tokens + this.percent() / 100);
+  }
+
+  spend(): boolean {
+    // At 100% every read may have one, however many start at once.
+    if (this.percent() >= 100) return true;
+    if (this.percent() === 0 || this.#tokens < 1) return false;
+    this.#tokens--;
+    return true;
+  }
+}
+
+/** When to hedge and when to retry, for all reads of one store. */
+export class ReadPolicy {
+  readonly model: StoreModel;
+  readonly #hedges = new Allowance(() => this.context.settings.hedge.budgetPercent);
+  readonly #retries = new Allowance(() => this.context.settings.retryBudgetPercent);
+  #throttledUntil = Number.NEGATIVE_INFINITY;
+
+  constructor(private readonly context: PlannerContext) {
+    this.model = new StoreModel(context.clock);
+  }
+
+  get firstByteThresholdMs(): number {
+    const { fixed, budgetPercent } = this.context.settings.hedge;
+    if (budgetPercent === 0) return 0;
+    return fixed ? fixed.firstByteMs : this.model.thresholdMs(budgetPercent);
+  }
+
+  /** When a read that makes no more progress should be hedged. */
+  hedgeDue({ startedAt, firstByteAt, lastByteAt, receivedBytes }: Progress, urgent: boolean): Due | null {
+    const { fixed, budgetPercent } = this.context.settings.hedge;
+    if (budgetPercent === 0) return null;
+    if (fixed) {
+      if (fixed.firstByteMs > 0 && firstByteAt === null) {
+        return { at: startedAt + fixed.firstByteMs, trigger: 'first_byte' };
+      }
+      return fixed.totalMs > 0 ? { at: startedAt + fixed.totalMs, trigger: 'total_time' } : null;
+    }
+    const patience = urgent ? 1 : READ_AHEAD_PATIENCE;
+    const thresholdMs = this.firstByteThresholdMs;
+    if (firstByteAt === null) return { at: startedAt + thresholdMs * patience, trigger: 'first_byte' };
+    const onScheduleUntil = firstByteAt + this.model.transferMs(receivedBytes) * TRICKLE_FACTOR;
+    const stallMs = Math.max(SHORTEST_STALL_MS, thresholdMs) * patience;
+    return { at: Math.min(lastByteAt, onScheduleUntil) + stallMs, trigger: 'stalled_body' };
+  }
+
+  /** How long a read of this size takes when its hedge has to rescue it. */
+  hedgedReadMs(bytes: number): number {
+    const thresholdMs = this.firstByteThresholdMs || this.model.thresholdMs(5);
+    return (
+      thresholdMs + this.model.medianFirstByteMs + 1.5 * this.model.transferMs(bytes) + SHORTEST_STALL_MS
+    );
+  }
+
+  notePrimary(): void {
+    this.#hedges.earn();
+    this.#retries.earn();
+  }
+
+  noteThrottled(): void {
+    this.#throttledUntil = this.context.clock.now() + THROTTLE_PAUSE_MS;
+  }
+
+  /** Spends a hedge, or says why not. */
+  refuseHedge(): 'throttled' | 'no_budget' | null {
+    if (this.context.clock.now() < this.#throttledUntil) return 'throttled';
+    return this.#hedges.spend() ? null : 'no_budget';
+  }
+
+  /** Spends a retry and gives its jittered delay, or `null` to give up. */
+  retryDelayMs(kind: keyof typeof BACKOFF_MS, retriesSoFar: number): number | null {
+    if (retriesSoFar >= MAX_RETRIES || !this.#retries.spend()) return null;
+    return BACKOFF_MS[kind] * 3 ** retriesSoFar * (0.5 + this.context.random());
+  }
+}

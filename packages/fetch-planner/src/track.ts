@@ -1,0 +1,97 @@
+import type { Extent } from './extent.js';
+import type { ExtentPool } from './extent-pool.js';
+import type { Span } from './plan.js';
+
+type Entry<S> = { readonly span: S; claim: Extent | null };
+
+/** Told what a track has passed: bytes consumed, and whether any had been read ahead and then evicted. */
+type OnAdvance = (bytes: number, wasted: boolean) => void;
+
+/**
+ * The spans that one sequential stream will want, in order. Listing them lets another consumer's cold read take
+ * them along; the first few are claimed, which means read ahead.
+ */
+export class Track<S extends Span = Span> {
+  #entries: Entry<S>[] = [];
+  #claimedCount = 0;
+  #claimedBytes = 0;
+  bytes = 0;
+
+  constructor(
+    private readonly pool: ExtentPool,
+    private readonly onAdvance: OnAdvance,
+    private readonly onClose: (track: Track<S>) => void,
+  ) {}
+
+  get length(): number {
+    return this.#entries.length;
+  }
+
+  at(index: number): S | undefined {
+    return this.#entries.at(index)?.span;
+  }
+
+  append(spans: readonly S[]): void {
+    for (const span of spans) {
+      const entry: Entry<S> = { span, claim: null };
+      this.#entries.push(entry);
+      this.pool.expect(entry);
+      this.bytes += span.byteSize;
+    }
+  }
+
+  /** The consumer has had the first `count` spans. */
+  advance(count: number): void {
+    if (count === 0) return;
+    const before = this.bytes;
+    const wasted = this.#remove(count);
+    this.onAdvance(before - this.bytes, wasted);
+  }
+
+  /** The consumer went elsewhere. Reads that only it wanted are cancelled. */
+  clear(): void {
+    this.#remove(this.length);
+  }
+
+  close(): void {
+    this.clear();
+    this.onClose(this);
+  }
+
+  /** @internal The spans that would have to be claimed for the claims to reach `windowBytes`. */
+  unclaimedWithin(windowBytes: number): S[] {
+    const spans: S[] = [];
+    for (let bytes = this.#claimedBytes; bytes < windowBytes; ) {
+      const span = this.#entries[this.#claimedCount + spans.length]?.span;
+      if (!span) break;
+      spans.push(span);
+      bytes += span.byteSize;
+    }
+    return spans;
+  }
+
+  /** @internal */
+  claimNext(extent: Extent): void {
+    const entry = this.#entries[this.#claimedCount];
+    if (!entry) return;
+    entry.claim = extent;
+    this.#claimedCount++;
+    this.#claimedBytes += entry.span.byteSize;
+    if (++extent.claims === 1) this.pool.place(extent);
+  }
+
+  #remove(count: number): boolean {
+    let wasted = false;
+    for (const entry of this.#entries.splice(0, count)) {
+      const { span, claim } = entry;
+      this.bytes -= span.byteSize;
+      this.pool.unexpect(entry);
+      if (!claim) continue;
+      this.#claimedCount--;
+      this.#claimedBytes -= span.byteSize;
+      wasted ||= claim.evicted && !claim.demanded;
+      if (--claim.claims === 0) this.pool.place(claim);
+    }
+    return wasted;
+  }
+}
