@@ -1,1 +1,2 @@
 export * from './object-store.js';
+export { openStore, type StoreOptions } from './open-store.js';

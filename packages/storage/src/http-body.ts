@@ -1,0 +1,81 @@
+import type { IncomingMessage } from 'node:http';
+import { type ByteRange, StoreError } from './object-store.js';
+
+/** A page of a listing is under 2 MiB even with the longest keys. */
+const MAX_DOCUMENT_BYTES = 8 * 1024 * 1024;
+
+export function rangeHeader({ start, end }: ByteRange): string {
+  return `bytes=${start}-${end - 1}`;
+}
+
+export function succeeded({ statusCode = 0 }: IncomingMessage): boolean {
+  return statusCode >= 200 && statusCode < 300;
+}
+
+/** Hands over the body, but not one byte of it unless the headers say that it is the range asked for. */
+export async function receiveRange(
+  response: IncomingMessage,
+  range: ByteRange,
+  signal: AbortSignal,
+  onChunk: (chunk: Uint8Array) => void,
+): Promise<void> {
+  const length = range.end - range.start;
+  if (!describesRange(response, range)) {
+    response.destroy();
+    const { 'content-range': given = 'none', 'content-length': givenLength = 'none' } = response.headers;
+    throw new StoreError(
+      'transient',
+      `Asked for ${rangeHeader(range)}, but got status ${response.statusCode} with range ${given} and length ${givenLength}`,
+    );
+  }
+  const received = await receive(response, length, (chunk) => {
+    signal.throwIfAborted();
+    onChunk(chunk);
+  });
+  if (received < length)
+    throw new StoreError('transient', `The body ended after ${received} of ${length} bytes`);
+}
+
+/** The body of an error or a listing. */
+export async function receiveDocument(response: IncomingMessage): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  await receive(response, MAX_DOCUMENT_BYTES, (chunk) => chunks.push(chunk));
+  return Buffer.concat(chunks);
+}
+
+function describesRange({ statusCode, headers }: IncomingMessage, { start, end }: ByteRange): boolean {
+  const { 'content-range': range, 'content-length': length, 'content-encoding': encoding } = headers;
+  // With the right length, an encoding is only a label on the object. With none, a proxy has compressed it.
+  if (length === undefined ? encoding !== undefined : Number(length) !== end - start) return false;
+  if (range !== undefined) return range.startsWith(`bytes ${start}-${end - 1}/`);
+  // A server may ignore Range and send the whole object, which is right if the whole was asked for.
+  return statusCode === 200 && start === 0 && length !== undefined;
+}
+
+function receive(
+  response: IncomingMessage,
+  maxBytes: number,
+  onChunk: (chunk: Buffer) => void,
+): Promise<number> {
+  return new Promise((resolve, reject) => {
+    let received = 0;
+    const lost = (): void => {
+      if (response.readableEnded) return;
+      reject(new StoreError('transient', `The connection was lost after ${received} bytes of the body`));
+    };
+    if (response.destroyed) return lost();
+    response.on('error', lost).on('close', lost);
+    response.on('end', () => resolve(received));
+    response.on('data', (chunk: Buffer) => {
+      try {
+        received += chunk.length;
+        if (received > maxBytes)
+          throw new StoreError('transient', `The body is longer than ${maxBytes} bytes`);
+        if (!response.destroyed) onChunk(chunk);
+      } catch (error) {
+        reject(error);
+        response.destroy();
+      }
+    });
+  });
+}

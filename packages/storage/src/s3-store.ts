@@ -1,0 +1,202 @@
+import type { IncomingMessage } from 'node:http';
+import {
+  DeleteObjectCommand,
+  GetObjectCommand,
+  ListObjectsV2Command,
+  PutObjectCommand,
+  S3Client,
+} from '@aws-sdk/client-s3';
+import type { S3Settings } from '@hedgerow/config';
+import { buildQueryString, HttpResponse } from '@smithy/core/protocols';
+import { ConnectionPool, type HttpCall, publicUrl } from './connection-pool.js';
+import { rangeHeader, receiveDocument, receiveRange, succeeded } from './http-body.js';
+import type { ByteRange, ObjectStore, StoredObject, StoreError } from './object-store.js';
+import type { StoreOptions } from './open-store.js';
+import { explainMissingCredentials, explainRefusal, type KnownRefusal, type Service } from './refusals.js';
+import { s3Credentials } from './s3-credentials.js';
+import { codeOf, ignoringMissing, storeCall } from './store-call.js';
+
+/** Travels with a command's input: given as an option, a signal makes the SDK rebuild its middleware each call. */
+const SIGNAL = Symbol('signal');
+
+type SignedRequest = Omit<HttpCall, 'body'> & { query: Record<string, string>; body?: Uint8Array };
+
+export async function openS3Store(settings: S3Settings, options: StoreOptions): Promise<ObjectStore> {
+  const client = new S3Client({
+    region: settings.region,
+    endpoint: settings.endpoint,
+    forcePathStyle: settings.pathStyle,
+    credentials: await s3Credentials(settings.credentials, options.clock, options.logger),
+    maxAttempts: 1,
+    defaultsMode: 'standard', // `auto` would ask the instance metadata service.
+    cacheMiddleware: true,
+    expectContinueHeader: false,
+    requestChecksumCalculation: settings.verifyChecksums ? 'WHEN_SUPPORTED' : 'WHEN_REQUIRED',
+    // Some stores send the whole object's checksum with a range. Record batches carry their own.
+    responseChecksumValidation: 'WHEN_REQUIRED',
+  });
+  const maxConnections = settings.maxConnections ?? options.maxConnections;
+  return new S3Store(settings, client, new ConnectionPool(maxConnections, settings.verifyCertificate));
+}
+
+class S3Store implements ObjectStore {
+  readonly identity: string;
+  readonly #bucket: string;
+  readonly #client: S3Client;
+  readonly #pool: ConnectionPool;
+  readonly #explain: (error: unknown) => StoreError;
+
+  constructor(settings: S3Settings, client: S3Client, pool: ConnectionPool) {
+    const place = settings.endpoint ? publicUrl(settings.endpoint) : settings.region;
+    this.identity = `s3://${settings.bucket} at ${place}`;
+    this.#bucket = settings.bucket;
+    this.#client = client;
+    this.#pool = pool;
+    this.#explain = (error) => explainS3Error(settings, error);
+    // The innermost step, in place of the SDK's HTTP handler.
+    client.middlewareStack.add(
+      () =>
+        async ({ input, request }) => ({
+          response: await send(pool, request as SignedRequest, Reflect.get(input, SIGNAL)),
+        }),
+      { step: 'deserialize', priority: 'low', name: 'connectionPool' },
+    );
+  }
+
+  read(
+    key: string,
+    range: ByteRange,
+    signal: AbortSignal,
+    onChunk: (chunk: Uint8Array) => void,
+  ): Promise<void> {
+    return storeCall(signal, this.#explain, async () => {
+      const input = this.#input({ Key: key, Range: rangeHeader(range) }, signal);
+      const { Body } = await this.#client.send(new GetObjectCommand(input));
+      await receiveRange(Body as IncomingMessage, range, signal, onChunk);
+    });
+  }
+
+  write(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<void> {
+    return storeCall(signal, this.#explain, async () => {
+      await this.#client.send(
+        new PutObjectCommand(this.#input({ Key: key, Body: Buffer.concat(parts) }, signal)),
+      );
+    });
+  }
+
+  delete(key: string, signal: AbortSignal): Promise<void> {
+    return ignoringMissing(
+      storeCall(signal, this.#explain, () =>
+        this.#client.send(new DeleteObjectCommand(this.#input({ Key: key }, signal))),
+      ),
+    );
+  }
+
+  async *list(prefix: string, signal: AbortSignal): AsyncIterable<StoredObject> {
+    let token: string | undefined;
+    do {
+      const input = this.#input({ Prefix: prefix || undefined, ContinuationToken: token }, signal);
+      const page = await storeCall(signal, this.#explain, () =>
+        this.#client.send(new ListObjectsV2Command(input)),
+      );
+      for (const { Key, LastModified } of page.Contents ?? []) {
+        if (Key && LastModified) yield { key: Key, modifiedAtMs: LastModified.getTime() };
+      }
+      token = page.NextContinuationToken;
+    } while (token);
+  }
+
+  close(): void {
+    this.#pool.close();
+    this.#client.destroy();
+  }
+
+  #input<Input>(input: Input, signal: AbortSignal): Input & { Bucket: string } {
+    return { ...input, Bucket: this.#bucket, [SIGNAL]: signal };
+  }
+}
+
+async function send(
+  pool: ConnectionPool,
+  request: SignedRequest,
+  signal: AbortSignal,
+): Promise<HttpResponse> {
+  const { method, protocol, hostname, port, headers, body } = request;
+  const query = buildQueryString(request.query);
+  const path = query ? `${request.path}?${query}` : request.path;
+  const call = { method, protocol, hostname, port, path, headers, body: body && [body] };
+  const response = await pool.send(call, signal);
+  const statusCode = response.statusCode ?? 0;
+  if (headers.range && succeeded(response)) {
+    // `receiveRange` reads the headers itself. The SDK needs only the date, to correct for a skewed clock.
+    return new HttpResponse({ statusCode, headers: { date: response.headers.date ?? '' }, body: response });
+  }
+  return new HttpResponse({
+    statusCode,
+    headers: response.headers as Record<string, string>,
+    body: await receiveDocument(response),
+  });
+}
+
+type S3Error = { Code?: string; Region?: string; $response?: HttpResponse };
+
+function explainS3Error(settings: S3Settings, error: unknown): StoreError {
+  const { Code, Region, $response } = error as S3Error;
+  const service = describeS3(settings, Region ?? $response?.headers['x-amz-bucket-region']);
+  // With no response the SDK failed before it sent anything, which is when it gathers credentials.
+  if (!$response) return explainMissingCredentials(service, codeOf(error));
+  return explainRefusal(service, $response.statusCode, Code);
+}
+
+function describeS3({ bucket, region, credentials }: S3Settings, bucketRegion: string | undefined): Service {
+  const credentialKeys = {
+    static: 'inkless.storage.aws.access.key.id and inkless.storage.aws.secret.access.key',
+    file: 'the keys in inkless.storage.aws.credentials.file',
+    default: "the AWS SDK's default credentials (inkless.storage.aws.access.key.id is not set)",
+  }[credentials.kind];
+  const wrongRegion: KnownRefusal = [
+    'denied',
+    `bucket ${bucket} is ${bucketRegion ? `in ${bucketRegion}, ` : ''}not in region ${region}; fix inkless.storage.s3.region`,
+  ];
+  const badBucket: KnownRefusal = [
+    'denied',
+    `bucket ${bucket} does not exist; fix inkless.storage.s3.bucket.name`,
+  ];
+  const badCredentials: KnownRefusal = [
+    'denied',
+    `the credentials are wrong or expired; check ${credentialKeys}`,
+  ];
+  return {
+    name: 'S3',
+    credentialKeys,
+    endpointKey: 'inkless.storage.s3.endpoint.url and inkless.storage.s3.path.style.access.enabled',
+    refusals: {
+      NoSuchKey: ['missing', 'no such object'],
+      NoSuchBucket: badBucket,
+      InvalidBucketName: badBucket,
+      PermanentRedirect: wrongRegion,
+      AuthorizationHeaderMalformed: wrongRegion,
+      IllegalLocationConstraintException: wrongRegion,
+      InvalidRegion: wrongRegion,
+      InvalidAccessKeyId: badCredentials,
+      SignatureDoesNotMatch: badCredentials,
+      InvalidToken: badCredentials,
+      InvalidTokenId: badCredentials,
+      ExpiredToken: badCredentials,
+      AccessDenied: [
+        'denied',
+        `check the permissions of ${credentialKeys}; without s3:ListBucket a missing object is refused too`,
+      ],
+      InvalidObjectState: [
+        'denied',
+        "the object is in an archive storage class; check the bucket's lifecycle rules",
+      ],
+      // The SDK has by now learnt the server's time, so the next request will do.
+      RequestTimeTooSkewed: ['transient', "this machine's clock is wrong"],
+      RequestTimeout: ['transient', 'the upload was too slow'],
+      BadDigest: ['transient', 'the upload was damaged on its way'],
+      XAmzContentSHA256Mismatch: ['transient', 'the upload was damaged on its way'],
+      TemporaryRedirect: ['transient', 'a new bucket is not yet known to DNS'],
+    },
+  };
+}
