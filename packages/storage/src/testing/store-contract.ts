@@ -1,0 +1,126 @@
+import { randomBytes, randomUUID } from 'node:crypto';
+import { listAll, never, open, readAll } from './store-helpers.js';
+
+const MIB = 1024 * 1024;
+
+/** What every store must do. `settings` is called once the store's server is up. */
+export function storeContract(settings) {
+  const data = randomBytes(3 * MIB + 17);
+  const root = randomUUID();
+  const key = `${root}/data`;
+  let store;
+
+  beforeAll(async () => {
+    store = await open(settings());
+    await store.write(key, [data.subarray(0, 5), new Uint8Array(0), new Uint8Array(data.subarray(5))], never);
+  });
+  afterAll(() => store?.close());
+
+  it.each([
+    ['the whole object', 0, data.length],
+    ['the first byte', 0, 1],
+    ['the last byte', data.length - 1, data.length],
+    ['an unaligned middle', 12_345, 2 * MIB + 1],
+  ])('reads %s', async (_name, start, end) => {
+    expect((await readAll(store, key, start, end)).equals(data.subarray(start, end))).toBe(true);
+  });
+
+  it('streams a large range in several chunks', async () => {
+    const onChunk = jest.fn();
+    await store.read(key, { start: 0, end: data.length }, never, onChunk);
+    expect(onChunk.mock.calls.length).toBeGreaterThan(2);
+  });
+
+  it('keeps apart more concurrent reads than it has connections', async () => {
+    const starts = Array.from({ length: 24 }, (_, index) => index * 100_003);
+    const reads = await Promise.all(starts.map((start) => readAll(store, key, start, start + 300_000)));
+    expect(
+      Buffer.concat(reads).equals(Buffer.concat(starts.map((at) => data.subarray(at, at + 300_000)))),
+    ).toBe(true);
+  });
+
+  it.each([
+    ['ends', data.length - 5],
+    ['starts', data.length + 5],
+  ])('hands over nothing of a range that %s past the object', async (_name, start) => {
+    const onChunk = jest.fn();
+    const read = store.read(key, { start, end: start + 10 }, never, onChunk);
+    await expect(read).rejects.toMatchObject({ kind: 'transient' });
+    expect(onChunk).not.toHaveBeenCalled();
+  });
+
+  it('reports an absent object as missing, without quoting its key', async () => {
+    const fresh = await open(settings());
+    const error = await readAll(fresh, `${root}/absent`, 0, 1).catch((caught) => caught);
+    fresh.close();
+    expect(error).toMatchObject({ name: 'StoreError', kind: 'missing' });
+    expect(error.message).not.toContain(root);
+  });
+
+  it('stops at an abort in mid-body, and goes on working', async () => {
+    for (let round = 0; round < 10; round++) {
+      const controller = new AbortController();
+      const reason = new Error('lost the race');
+      const onChunk = jest.fn(() => controller.abort(reason));
+      await expect(store.read(key, { start: 0, end: data.length }, controller.signal, onChunk)).rejects.toBe(
+        reason,
+      );
+      expect(await readAll(store, key, 7, 9)).toEqual(data.subarray(7, 9));
+      expect(onChunk).toHaveBeenCalledTimes(1);
+    }
+  });
+
+  it('does nothing once its signal has fired', async () => {
+    const signal = AbortSignal.abort('too late');
+    await expect(readAll(store, key, 0, 1, signal)).rejects.toBe('too late');
+    await expect(store.write(`${root}/late`, [data], signal)).rejects.toBe('too late');
+    await expect(store.delete(key, signal)).rejects.toBe('too late');
+    await expect(listAll(store, root, signal)).rejects.toBe('too late');
+    expect((await listAll(store, root)).map((object) => object.key)).toEqual([key]);
+  });
+
+  it.each(['a b+c', 'é/日本', 'what?x=1&y#z', '100%25', "it's (*)!"])(
+    'treats the key %s as text',
+    async (name) => {
+      const odd = `odd-${root}/${name}`;
+      await store.write(odd, [Buffer.from('abc')], never);
+      expect(String(await readAll(store, odd, 1, 3))).toBe('bc');
+      expect((await listAll(store, odd)).map((object) => object.key)).toEqual([odd]);
+      await store.delete(odd, never);
+      expect(await listAll(store, odd)).toEqual([]);
+    },
+  );
+
+  it('replaces an object that is written again, as a retried upload does', async () => {
+    await store.write(`again-${root}`, [Buffer.from('one')], never);
+    await store.write(`again-${root}`, [Buffer.from('two')], never);
+    expect(String(await readAll(store, `again-${root}`, 0, 3))).toBe('two');
+  });
+
+  it('deletes an object, and then deletes it again without complaint', async () => {
+    await store.write(`gone-${root}`, [Buffer.from('x')], never);
+    await store.delete(`gone-${root}`, never);
+    await store.delete(`gone-${root}`, never);
+    await expect(readAll(store, `gone-${root}`, 0, 1)).rejects.toMatchObject({ kind: 'missing' });
+  });
+
+  it('lists by plain prefix, at any depth, with the time of writing', async () => {
+    const keys = ['a/1', 'a/deep/2', 'ab', 'b'].map((name) => `list-${root}/${name}`);
+    for (const each of keys) await store.write(each, [Buffer.from('x')], never);
+    const keysUnder = async (prefix) => (await listAll(store, prefix)).map((object) => object.key).sort();
+    expect(await keysUnder(`list-${root}/a`)).toEqual(keys.slice(0, 3));
+    expect(await keysUnder(`list-${root}/a/`)).toEqual(keys.slice(0, 2));
+    expect(await keysUnder('')).toEqual(expect.arrayContaining(keys));
+    const [{ modifiedAtMs }] = await listAll(store, keys[3]);
+    expect(Math.abs(Date.now() - modifiedAtMs)).toBeLessThan(120_000);
+  });
+
+  it('shares its objects and identity with a second instance, but not its connections', async () => {
+    const other = await open(settings());
+    expect(other.identity).toBe(store.identity);
+    expect(await readAll(other, key, 0, 4)).toEqual(data.subarray(0, 4));
+    const read = readAll(store, key, 0, data.length);
+    other.close();
+    expect(await read).toHaveLength(data.length);
+  });
+}
