@@ -1,0 +1,101 @@
+import type { Columns, Dialect } from './sql/database.js';
+
+/** What differs between the layouts that can be read. `l` is a row of `logs`, `b` one of `batches`. */
+export type Layout = Readonly<{ owner: 'inkless' | 'hedgerow'; remoteLogStartOffset: string }>;
+
+export const OWN_LAYOUT: Layout = { owner: 'hedgerow', remoteLogStartOffset: 'NULL' };
+
+export const PARTITION_COLUMNS: Columns = { topic_id: 'uuid', partition: 'integer' };
+
+export const QUERY_COLUMNS: Columns = {
+  ...PARTITION_COLUMNS,
+  from_offset: 'bigint',
+  max_bytes: 'bigint',
+  max_rows: 'bigint',
+};
+
+export type ReadStatements = Readonly<
+  Record<'findBatches' | 'readLogs' | 'rowByTime' | 'rowWithMaxTime', string>
+>;
+
+const ROW_TIME = 'CASE WHEN b.timestamp_type = 1 THEN b.log_append_timestamp ELSE b.batch_max_timestamp END';
+
+type Field = readonly [name: string, expression: string, type: string];
+
+function batchFields(own: boolean): Field[] {
+  const plain = [
+    'base_offset',
+    'last_offset',
+    'byte_offset',
+    'byte_size',
+    'timestamp_type',
+    'log_append_timestamp',
+  ];
+  return [
+    ...plain.map((name): Field => [name, `b.${name}`, 'bigint']),
+    ['row_time', ROW_TIME, 'bigint'],
+    ['verbatim_crc', own ? 'b.verbatim_crc' : 'NULL', 'bigint'],
+    ['aborted', own ? 'b.aborted' : 'NULL', 'text'],
+    ['file_id', 'b.file_id', 'bigint'],
+  ];
+}
+
+/** The order of the selected columns is the order in which `rows.ts` reads them. */
+export function readStatements(dialect: Dialect, layout: Layout): ReadStatements {
+  const own = layout.owner === 'hedgerow';
+  const fields = batchFields(own);
+  const names = fields.map(([name]) => name);
+  // Inkless's columns are domains, and both terms of a recursive query must have the same types.
+  const values = fields
+    .map(([name, expression, type]) => `CAST(${expression} AS ${type}) AS ${name}`)
+    .join(', ');
+  const start = fields.map(([name, , type]) =>
+    name === 'last_offset' ? 'from_offset - 1' : `CAST(NULL AS ${type})`,
+  );
+  const rowColumns = `f.object_key, f.size, ${names
+    .slice(0, -1)
+    .map((name) => `w.${name}`)
+    .join(', ')}`;
+  const logColumns = own
+    ? 'l.log_start_offset, l.high_watermark, 0, NULL, l.archived'
+    : `l.log_start_offset, l.high_watermark, l.diskless_start_offset, ${layout.remoteLogStartOffset}, 0`;
+  const samePartition = 'topic_id = w.topic_id AND partition = w.partition';
+  const file = dialect.firstRow('files', 'f', 'file_id = w.file_id');
+  const oneRow = (condition: string): string => `
+    SELECT ${rowColumns}
+    FROM (SELECT ${values} FROM batches b WHERE topic_id = $1 AND partition = $2 AND ${condition} LIMIT 1) w
+    JOIN ${file}`;
+  // No row before the first whose running maximum reaches the time can match. Inkless keeps no such column.
+  const firstCandidate = own
+    ? `(SELECT CASE WHEN last_offset > $3 THEN last_offset ELSE $3 END FROM batches
+        WHERE topic_id = $1 AND partition = $2 AND peak_timestamp >= $4 ORDER BY peak_timestamp, last_offset LIMIT 1)`
+    : '$3';
+
+  return {
+    // Each step probes the index for one more row and the walk ends at a limit, so the lag costs nothing.
+    // Step 0 of each query carries the log, and every later step a row.
+    findBatches: `
+      WITH RECURSIVE walk(n, topic_id, partition, bytes_left, max_rows, step, ${names.join(', ')}) AS (
+        SELECT n, topic_id, partition, max_bytes, max_rows, 0, ${start.join(', ')}
+        FROM (${dialect.selectRows(QUERY_COLUMNS)}) asked
+        UNION ALL
+        SELECT w.n, w.topic_id, w.partition, w.bytes_left - b.byte_size, w.max_rows, w.step + 1, ${values}
+        FROM walk w
+        JOIN ${dialect.firstRow(
+          'batches',
+          'b',
+          `w.bytes_left > 0 AND w.step < w.max_rows AND ${samePartition} AND last_offset > w.last_offset
+           ORDER BY last_offset`,
+        )}
+      )
+      SELECT w.n, w.step, ${logColumns}, ${rowColumns}
+      FROM walk w
+      LEFT JOIN ${dialect.firstRow('logs', 'l', `w.step = 0 AND ${samePartition}`)}
+      LEFT JOIN ${file}`,
+    readLogs: `
+      SELECT w.n, ${logColumns}
+      FROM (${dialect.selectRows(PARTITION_COLUMNS)}) w LEFT JOIN ${dialect.firstRow('logs', 'l', samePartition)}`,
+    rowByTime: oneRow(`last_offset >= ${firstCandidate} AND ${ROW_TIME} >= $4 ORDER BY b.last_offset`),
+    rowWithMaxTime: oneRow(`last_offset >= $3 ORDER BY ${ROW_TIME} DESC, b.last_offset`),
+  };
+}

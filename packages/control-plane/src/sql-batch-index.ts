@@ -1,0 +1,113 @@
+import type {
+  BatchIndex,
+  BatchQuery,
+  BatchRow,
+  FoundBatches,
+  PartitionId,
+  PartitionLog,
+} from './batch-index.js';
+import {
+  type Layout,
+  PARTITION_COLUMNS,
+  QUERY_COLUMNS,
+  type ReadStatements,
+  readStatements,
+} from './read-statements.js';
+import { batchRowAt, LOG_COLUMN_COUNT, logAt } from './rows.js';
+import type { Database, Parameter, Row } from './sql/database.js';
+import { PostgresDatabase } from './sql/postgres.js';
+
+/** `reading` may be a replica, or the same as `primary`. */
+export type Databases = Readonly<{ reading: Database; primary: Database }>;
+
+/** Callers may say `Infinity`. */
+const limitOf = (limit: number): number => Math.min(Math.ceil(limit), Number.MAX_SAFE_INTEGER);
+
+function logsOf(rows: readonly Row[]): (PartitionLog | null)[] {
+  const logs = new Array<PartitionLog | null>(rows.length).fill(null);
+  for (const row of rows) logs[Number(row[0])] = logAt(row, 1);
+  return logs;
+}
+
+export class SqlBatchIndex implements BatchIndex {
+  readonly mayHoldArchives: boolean;
+  readonly #reading: Database;
+  readonly #primary: Database;
+  readonly #statements: ReadStatements;
+
+  constructor({ reading, primary }: Databases, layout: Layout) {
+    this.mayHoldArchives = layout.owner === 'hedgerow';
+    this.#reading = reading;
+    this.#primary = primary;
+    this.#statements = readStatements(reading.dialect, layout);
+  }
+
+  async findBatches(queries: readonly BatchQuery[]): Promise<FoundBatches[]> {
+    if (queries.length === 0) return [];
+    const asked = queries.map((query) => [
+      query.topicId,
+      query.partition,
+      query.offset < 0n ? 0n : query.offset,
+      limitOf(query.maxBytes),
+      limitOf(query.maxRows),
+    ]);
+    const parameters = this.#reading.dialect.bindRows(QUERY_COLUMNS, asked);
+    const found = queries.map((): { log: PartitionLog | null; rows: BatchRow[] } => ({
+      log: null,
+      rows: [],
+    }));
+    for (const row of await this.#reading.query(this.#statements.findBatches, parameters)) {
+      const result = found[Number(row[0])];
+      const step = Number(row[1]);
+      if (!result) continue;
+      if (step === 0) result.log = logAt(row, 2);
+      else result.rows[step - 1] = batchRowAt(row, 2 + LOG_COLUMN_COUNT);
+    }
+    // A deleted topic's rows outlive its logs for a moment.
+    for (const result of found) if (!result.log) result.rows = [];
+    return found;
+  }
+
+  async readLogs(partitions: readonly PartitionId[]): Promise<(PartitionLog | null)[]> {
+    return logsOf(await this.#queryLogs(this.#reading, this.#statements.readLogs, partitions));
+  }
+
+  async confirmLogs(partitions: readonly PartitionId[]): Promise<(PartitionLog | null)[]> {
+    const primary = this.#primary;
+    if (!(primary instanceof PostgresDatabase)) return this.readLogs(partitions);
+    const sql = `SELECT *, pg_is_in_recovery()::integer FROM (${this.#statements.readLogs}) found`;
+    const rows = await this.#queryLogs(primary, sql, partitions);
+    if (rows[0]?.at(-1) === 1) {
+      primary.dropIdleConnections();
+      throw new Error('The PostgreSQL server is a standby, so it cannot confirm where a log ends');
+    }
+    return logsOf(rows);
+  }
+
+  findRowByTime(partition: PartitionId, timestamp: bigint, fromOffset: bigint): Promise<BatchRow | null> {
+    return this.#findRow(this.#statements.rowByTime, partition, fromOffset, timestamp);
+  }
+
+  findRowWithMaxTime(partition: PartitionId, fromOffset: bigint): Promise<BatchRow | null> {
+    return this.#findRow(this.#statements.rowWithMaxTime, partition, fromOffset);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#reading.close(), this.#primary.close()]);
+  }
+
+  async #queryLogs(database: Database, sql: string, partitions: readonly PartitionId[]): Promise<Row[]> {
+    if (partitions.length === 0) return [];
+    const asked = partitions.map(({ topicId, partition }) => [topicId, partition]);
+    return database.query(sql, database.dialect.bindRows(PARTITION_COLUMNS, asked));
+  }
+
+  async #findRow(
+    sql: string,
+    { topicId, partition }: PartitionId,
+    ...rest: Parameter[]
+  ): Promise<BatchRow | null> {
+    const [row] = await this.#reading.query(sql, [topicId, partition, ...rest]);
+    return row ? batchRowAt(row, 0) : null;
+  }
+}
