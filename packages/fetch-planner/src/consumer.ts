@@ -33,11 +33,11 @@ export class Consumer {
   }
 
   openTrack<S extends Span>(): Track<S> {
-    const track = new Track<S>(
+    const track: Track<S> = new Track(
       this.admission.pool,
       (bytes, wasted) => this.#noteAdvance(bytes, wasted),
-      (closed) => {
-        this.#tracks.delete(closed);
+      () => {
+        this.#tracks.delete(track);
         if (this.#tracks.size === 0) this.lagging.delete(this);
       },
     );

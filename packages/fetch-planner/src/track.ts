@@ -20,7 +20,7 @@ export class Track<S extends Span = Span> {
   constructor(
     private readonly pool: ExtentPool,
     private readonly onAdvance: OnAdvance,
-    private readonly onClose: (track: Track<S>) => void,
+    private readonly onClose: () => void,
   ) {}
 
   get length(): number {
@@ -55,7 +55,7 @@ export class Track<S extends Span = Span> {
 
   close(): void {
     this.clear();
-    this.onClose(this);
+    this.onClose();
   }
 
   /** @internal The spans that would have to be claimed for the claims to reach `windowBytes`. */

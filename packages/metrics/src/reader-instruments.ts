@@ -35,16 +35,6 @@ export const readerInstruments = {
     description: 'Partitions cut short by a slow or failed read',
     inkless: { PartitionPartialFetchRate: '' },
   }),
-  partitionErrors: counter({
-    name: 'hedgerow.partition.errors',
-    description: 'Partitions that could not be served and went to the broker',
-    labels: { cause: 'store, corrupt, index' },
-    inkless: {
-      PartitionStorageErrorRate: 'cause="store"',
-      PartitionCorruptRecordRate: 'cause="corrupt"',
-      PartitionControlPlaneErrorRate: 'cause="index"',
-    },
-  }),
   damagedRows: counter({
     name: 'hedgerow.rows.damaged',
     description:

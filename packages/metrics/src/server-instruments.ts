@@ -16,6 +16,11 @@ export const serverInstruments = {
     name: 'hedgerow.forwarded.partitions',
     description: 'Partitions of fetches that went to the broker',
     labels: { reason: 'denied, not_indexed, below_start, beyond_end, index_behind, index, store, corrupt' },
+    inkless: {
+      PartitionStorageErrorRate: 'reason="store"',
+      PartitionCorruptRecordRate: 'reason="corrupt"',
+      PartitionControlPlaneErrorRate: 'reason="index"',
+    },
   }),
   forwardedBytes: counter({
     name: 'hedgerow.forwarded.bytes',

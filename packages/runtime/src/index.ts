@@ -1,3 +1,3 @@
 export { type Cancel, type Clock, DeadlineError, sleep, systemClock, withDeadline } from './clock.js';
-export { type Logger, reasonOf, silentLogger } from './logger.js';
+export { type Logger, reasonOf, silentLogger, throttled } from './logger.js';
 export { MemoryBudget } from './memory-budget.js';

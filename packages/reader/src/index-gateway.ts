@@ -1,0 +1,133 @@
+import type {
+  BatchIndex,
+  BatchQuery,
+  FoundBatches,
+  PartitionId,
+  PartitionLog,
+} from '@hedgerow/control-plane';
+import { type Cancel, reasonOf } from '@hedgerow/runtime';
+import { LRUCache } from 'lru-cache';
+import { Coalescer } from './coalescer.js';
+import type { ReaderContext } from './context.js';
+import { KnownLog, partitionKey } from './known-log.js';
+
+export type RowQuery = Omit<BatchQuery, keyof PartitionId> & Readonly<{ known: KnownLog }>;
+
+const MAX_KNOWN_LOGS = 100_000;
+const PROBE_INTERVAL_MS = 250;
+const PROBE: PartitionId = { topicId: '00000000-0000-0000-0000-000000000000', partition: 0 };
+
+/** The way to the index: shares queries, remembers logs, and fails fast while the index is down. */
+export class IndexGateway {
+  readonly #known = new LRUCache<string, KnownLog>({ maxSize: MAX_KNOWN_LOGS, sizeCalculation: () => 1 });
+  readonly #logs: Coalescer<KnownLog, PartitionLog | null>;
+  readonly #rows: Coalescer<RowQuery, FoundBatches>;
+  #cancelProbe: Cancel | null = null;
+  #closed = false;
+  up = true;
+
+  constructor(
+    readonly index: BatchIndex,
+    private readonly context: ReaderContext,
+  ) {
+    const concurrency = (): number => context.settings.indexConcurrency;
+    this.#logs = new Coalescer({
+      keyOf: ({ key }) => key,
+      merge: (first) => first,
+      run: (logs) => this.query('logs', () => index.readLogs(logs.map(({ id }) => id))),
+      concurrency,
+    });
+    this.#rows = new Coalescer({
+      keyOf: ({ known, offset }) => `${known.key}@${offset}`,
+      merge: (first, { maxBytes, maxRows }) => ({
+        ...first,
+        maxBytes: Math.max(first.maxBytes, maxBytes),
+        maxRows: Math.max(first.maxRows, maxRows),
+      }),
+      run: (queries) =>
+        this.query('batches', () =>
+          index.findBatches(
+            queries.map(({ known: { id }, offset, maxBytes, maxRows }) => ({
+              topicId: id.topicId,
+              partition: id.partition,
+              offset,
+              maxBytes,
+              maxRows,
+            })),
+          ),
+        ),
+      concurrency,
+    });
+  }
+
+  known({ topicId, partition }: PartitionId): KnownLog {
+    const id = { topicId, partition };
+    let known = this.#known.get(partitionKey(id));
+    if (!known) {
+      known = new KnownLog(id);
+      this.#known.set(known.key, known);
+    }
+    return known;
+  }
+
+  async refresh(logs: readonly KnownLog[]): Promise<void> {
+    const askedAt = this.context.clock.now();
+    const found = await this.#logs.ask(logs);
+    for (const [index, known] of logs.entries()) known.update(this.#proven(found[index]), askedAt);
+  }
+
+  async findRows(queries: readonly RowQuery[]): Promise<FoundBatches[]> {
+    const askedAt = this.context.clock.now();
+    const found = await this.#rows.ask(queries);
+    for (const [index, { known }] of queries.entries())
+      known.update(this.#proven(found[index]?.log), askedAt);
+    return found;
+  }
+
+  async query<T>(query: 'logs' | 'batches' | 'time', run: () => Promise<T>): Promise<T> {
+    if (!this.up) throw new Error('The index is down');
+    const { clock, instruments } = this.context;
+    const startedAt = clock.now();
+    let outcome = 'ok';
+    try {
+      return await run();
+    } catch (error) {
+      outcome = 'failed';
+      // A slow search by time says nothing about the queries that fetches need.
+      if (query !== 'time') this.#markDown(error);
+      throw error;
+    } finally {
+      instruments.indexDuration.record((clock.now() - startedAt) / 1000, { query, outcome });
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#cancelProbe?.();
+  }
+
+  /** While Inkless switches a topic over, its row is all zeros and looks like an empty log. */
+  #proven(log: PartitionLog | null | undefined): PartitionLog | null {
+    return !log || (log.highWatermark === 0n && !this.index.mayHoldArchives) ? null : log;
+  }
+
+  #markDown(error: unknown): void {
+    if (!this.up || this.#closed) return;
+    this.up = false;
+    this.context.logger.error({ reason: reasonOf(error) }, 'The index is failing; reads go to the broker');
+    this.#probeAfter(0);
+  }
+
+  #probeAfter(delayMs: number): void {
+    if (this.#closed) return;
+    this.#cancelProbe = this.context.clock.after(delayMs, () => {
+      this.index.readLogs([PROBE]).then(
+        () => {
+          this.up = true;
+          this.context.logger.info({}, 'The index answers again');
+        },
+        () => this.#probeAfter(PROBE_INTERVAL_MS),
+      );
+    });
+  }
+}

@@ -1,0 +1,114 @@
+import type { TraceSpan } from '@hedgerow/metrics';
+import type { Cancel } from '@hedgerow/runtime';
+import { Cursor } from './cursor.js';
+import { type FetchParts, FetchRun, routeOf } from './fetch-run.js';
+import type { FetchRequest, FetchResult, PartitionRequest, Route } from './fetch-types.js';
+import type { IndexGateway } from './index-gateway.js';
+
+const SHORTEST_SWEEP_MS = 1000;
+
+/** One consumer's reads, one call at a time. It remembers where each partition is, in order to read ahead. */
+export class Session {
+  readonly #cursors = new Map<string, Map<number, Cursor>>();
+  #turn = 0;
+  #busy = false;
+  #closed = false;
+  #cancelSweep: Cancel | null = null;
+
+  constructor(
+    private readonly gateway: IndexGateway,
+    private readonly parts: FetchParts,
+  ) {}
+
+  /** Whether any partition is new to this session or has gone backwards, as it does when its topic is re-created. */
+  restarts(partitions: readonly PartitionRequest[]): boolean {
+    return partitions.some(({ topicId, partition, offset }) => {
+      const cursor = this.#cursors.get(topicId)?.get(partition);
+      return !cursor || offset < cursor.offset;
+    });
+  }
+
+  /** Says which partitions a fetch would serve, so that the rest can go to the broker meanwhile. */
+  route(partitions: readonly PartitionRequest[], maxBytes: number, trace?: TraceSpan): Promise<Route[]> {
+    return this.#withCursors(partitions, async (cursors) => {
+      const indexUp = await this.parts.lister.list(
+        cursors,
+        (cursor) => Math.min(cursor.maxBytes, maxBytes),
+        trace,
+      );
+      return cursors.map((cursor) => routeOf(cursor, indexUp));
+    });
+  }
+
+  /** Never answers out of range: what the index can't prove, or the store can't give, comes back as forwarded. */
+  fetch(request: FetchRequest): Promise<FetchResult> {
+    return this.#withCursors(request.partitions, async (cursors) => {
+      const result = await new FetchRun(this.parts, request, cursors, ++this.#turn).run();
+      if (this.parts.context.settings.coordinateTtlMs === 0)
+        for (const cursor of cursors) cursor.forgetRows();
+      return result;
+    });
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#cancelSweep?.();
+    if (!this.#busy) this.#closeCursors(Number.POSITIVE_INFINITY);
+  }
+
+  async #withCursors<T>(
+    partitions: readonly PartitionRequest[],
+    work: (cursors: Cursor[]) => Promise<T>,
+  ): Promise<T> {
+    const cursors = partitions.map((request) => this.#cursorFor(request));
+    this.#busy = true;
+    try {
+      return await work(cursors);
+    } finally {
+      const now = this.parts.context.clock.now();
+      for (const cursor of cursors) cursor.usedAt = now;
+      this.#busy = false;
+      if (this.#closed) this.close();
+      else this.#scheduleSweep();
+    }
+  }
+
+  #cursorFor(request: PartitionRequest): Cursor {
+    const { context, consumer } = this.parts;
+    let topic = this.#cursors.get(request.topicId);
+    if (!topic) {
+      topic = new Map();
+      this.#cursors.set(request.topicId, topic);
+    }
+    let cursor = topic.get(request.partition);
+    if (!cursor) {
+      cursor = new Cursor(this.gateway.known(request), consumer.openTrack(), context);
+      topic.set(request.partition, cursor);
+    }
+    cursor.usedAt = Number.POSITIVE_INFINITY; // Safe from the sweep while in use.
+    cursor.maxBytes = request.maxBytes;
+    cursor.moveTo(request.offset);
+    return cursor;
+  }
+
+  #scheduleSweep(): void {
+    const { clock, settings } = this.parts.context;
+    const idleMs = Math.max(SHORTEST_SWEEP_MS, settings.coordinateTtlMs);
+    this.#cancelSweep ??= clock.after(idleMs, () => {
+      this.#cancelSweep = null;
+      this.#closeCursors(clock.now() - idleMs);
+      if (this.#cursors.size > 0) this.#scheduleSweep();
+    });
+  }
+
+  #closeCursors(usedBy: number): void {
+    for (const [topicId, topic] of this.#cursors) {
+      for (const [partition, cursor] of topic) {
+        if (cursor.usedAt > usedBy) continue;
+        cursor.close();
+        topic.delete(partition);
+      }
+      if (topic.size === 0) this.#cursors.delete(topicId);
+    }
+  }
+}
