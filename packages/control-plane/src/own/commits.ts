@@ -16,7 +16,7 @@ function coalesce(previous: NewRow | undefined, row: NewRow): NewRow | null {
   if (!previous || previous.byteOffset + previous.byteSize !== row.byteOffset) return null;
   const byteSize = previous.byteSize + row.byteSize;
   if (byteSize > MAX_COALESCED_BYTES) return null;
-  const maxTimestamp = row.maxTimestamp > previous.maxTimestamp ? row.maxTimestamp : previous.maxTimestamp;
+  const { maxTimestamp } = row.maxTimestamp > previous.maxTimestamp ? row : previous;
   return { ...previous, lastOffset: row.lastOffset, byteSize, maxTimestamp };
 }
 

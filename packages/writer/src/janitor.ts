@@ -1,0 +1,65 @@
+import type { JanitorSettings } from '@hedgerow/config';
+import { withDeadline } from '@hedgerow/runtime';
+import type { WriterDependencies } from './dependencies.js';
+import { repeat } from './repeat.js';
+
+const FILES_PER_STEP = 16;
+const DELETE_TIMEOUT_MS = 10_000;
+
+/**
+ * Deletes objects that have lost their last row, and uploads that were never committed.
+ *
+ * It never lists the bucket. Every key is claimed in the index before its upload, so the janitor sees only this
+ * index's objects, and it withdraws a claim before it deletes, so a late commit fails instead of losing its object.
+ */
+export class Janitor {
+  readonly #stopping = new AbortController();
+  #running: Promise<void> | null = null;
+
+  constructor(
+    private readonly settings: JanitorSettings,
+    private readonly dependencies: Pick<WriterDependencies, 'index' | 'store' | 'clock' | 'logger'>,
+  ) {}
+
+  start(): void {
+    const { signal } = this.#stopping;
+    const schedule = {
+      intervalMs: this.settings.intervalMs,
+      failure: 'Could not remove unused objects',
+      signal,
+    };
+    this.#running ??= repeat(this.dependencies, schedule, () => this.runOnce());
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping.abort();
+    await this.#running;
+  }
+
+  /** Resolves with the number of objects deleted. After a failure, the rest wait for the next run. */
+  async runOnce(): Promise<number> {
+    const { index } = this.dependencies;
+    const { graceMs, orphanAgeMs, maxFilesPerCycle } = this.settings;
+    await index.sweep(orphanAgeMs);
+    let deleted = 0;
+    while (deleted < maxFilesPerCycle && !this.#stopping.signal.aborted) {
+      const keys = await index.listDeletableFiles(
+        graceMs,
+        Math.min(FILES_PER_STEP, maxFilesPerCycle - deleted),
+      );
+      if (keys.length === 0) break;
+      const results = await Promise.allSettled(keys.map((key) => this.#delete(key)));
+      await index.forgetFiles(keys.filter((_, position) => results[position]?.status === 'fulfilled'));
+      for (const result of results) if (result.status === 'rejected') throw result.reason;
+      deleted += keys.length;
+    }
+    return deleted;
+  }
+
+  async #delete(key: string): Promise<void> {
+    const { index, store, clock } = this.dependencies;
+    // Objects that were loaded into the index under other keys belong to whoever stored them.
+    if (key.split('/').at(-2) !== index.id) return;
+    await withDeadline(clock, DELETE_TIMEOUT_MS, 'A delete', (signal) => store.delete(key, signal));
+  }
+}

@@ -1,0 +1,78 @@
+import { randomUUID } from 'node:crypto';
+import type { ProduceSettings } from '@hedgerow/config';
+import type { UploadedObject } from '@hedgerow/control-plane';
+import { totalBytes } from '@hedgerow/protocol';
+import { sleep, withDeadline } from '@hedgerow/runtime';
+import { StoreError } from '@hedgerow/storage';
+import type { WriterDependencies } from './dependencies.js';
+
+export type UploadSettings = Pick<
+  ProduceSettings,
+  'maxUploadAttempts' | 'uploadBackoffMs' | 'uploadConcurrency'
+>;
+
+const UPLOAD_BASE_TIMEOUT_MS = 10_000;
+/** About 256 KiB a second. */
+const SLOWEST_UPLOAD_BYTES_PER_MS = 256;
+const MAX_BACKOFF_MS = 5000;
+
+/** Uploads objects side by side, and commits them one at a time in the order that they were submitted. */
+export class ObjectPipeline {
+  readonly #waiting: (() => void)[] = [];
+  #uploading = 0;
+  #lastCommit: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly settings: UploadSettings,
+    private readonly dependencies: WriterDependencies,
+  ) {}
+
+  /** `commit` runs only once the object is durable. If either fails, the janitor removes the object. */
+  submit<T>(parts: readonly Buffer[], commit: (object: UploadedObject) => Promise<T>): Promise<T> {
+    const uploaded = this.#inSlot(() => this.#upload(parts));
+    uploaded.catch(() => {}); // Reported in its turn, below.
+    const committed = this.#lastCommit.then(() => uploaded).then(commit);
+    this.#lastCommit = committed.catch(() => {});
+    return committed;
+  }
+
+  /** Resolves once everything submitted so far has been committed or has failed. */
+  async drained(): Promise<void> {
+    await this.#lastCommit;
+  }
+
+  async #inSlot<T>(work: () => Promise<T>): Promise<T> {
+    if (this.#uploading < this.settings.uploadConcurrency) this.#uploading++;
+    else await new Promise<void>((resolve) => this.#waiting.push(resolve));
+    try {
+      return await work();
+    } finally {
+      const next = this.#waiting.shift();
+      if (next) next();
+      else this.#uploading--;
+    }
+  }
+
+  async #upload(parts: readonly Buffer[]): Promise<UploadedObject> {
+    const { index, store, clock, objectKeyPrefix } = this.dependencies;
+    const key = [objectKeyPrefix, index.id, randomUUID()].filter(Boolean).join('/');
+    const size = totalBytes(parts);
+    const timeoutMs = UPLOAD_BASE_TIMEOUT_MS + Math.ceil(size / SLOWEST_UPLOAD_BYTES_PER_MS);
+    await index.beginUpload(key);
+    for (let attempt = 1; ; attempt++) {
+      try {
+        // Every attempt writes the same bytes, so one that lands late does no harm.
+        await withDeadline(clock, timeoutMs, 'An upload', (signal) => store.write(key, parts, signal));
+        return { key, size };
+      } catch (error) {
+        const hopeless = error instanceof StoreError && error.kind === 'denied';
+        if (hopeless || attempt >= this.settings.maxUploadAttempts) throw error;
+        const { uploadBackoffMs } = this.settings;
+        await sleep(
+          clock,
+          Math.max(uploadBackoffMs, Math.min(uploadBackoffMs * 2 ** (attempt - 1), MAX_BACKOFF_MS)),
+        );
+      }
+    }
+  }
+}
