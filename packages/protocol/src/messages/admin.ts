@@ -111,3 +111,15 @@ export const DescribeConfigs = defineApi('DescribeConfigs', {
     }),
   },
 });
+
+export const CreatePartitions = defineApi('CreatePartitions', {
+  minVersion: 0,
+  maxVersion: 3,
+  flexibleSince: 2,
+  request: {
+    topics: list({ name: string, count: int32, assignments: list({ brokerIds: array(int32) }).nullable() }),
+    timeoutMs: int32,
+    validateOnly: bool,
+  },
+  response: { throttleTimeMs, results: list({ name: string, errorCode, errorMessage: optionalString }) },
+});

@@ -121,3 +121,11 @@ export const ListGroups = defineApi('ListGroups', {
     groups: list({ groupId: string, protocolType: string, groupState: string.since(4) }),
   },
 });
+
+export const DeleteGroups = defineApi('DeleteGroups', {
+  minVersion: 0,
+  maxVersion: 2,
+  flexibleSince: 2,
+  request: { groupsNames: array(string) },
+  response: { throttleTimeMs, results: list({ groupId: string, errorCode }) },
+});

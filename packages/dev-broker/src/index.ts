@@ -1,0 +1,1 @@
+export { type DevBroker, type DevBrokerOptions, startDevBroker } from './dev-broker.js';
