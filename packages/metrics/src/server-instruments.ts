@@ -2,6 +2,10 @@ import { counter, gauge } from './instrument-table.js';
 
 export const serverInstruments = {
   connections: gauge({ name: 'hedgerow.connections', description: 'Open client connections' }),
+  brokerUp: gauge({
+    name: 'hedgerow.broker.up',
+    description: '1 if the broker answered the last probe, else 0',
+  }),
   dropped: counter({
     name: 'hedgerow.connections.dropped',
     description: 'Client connections that the reader closed',

@@ -91,7 +91,7 @@ export class FetchRun {
       if (cursor.forwardReason || (cursor.hasUnlisted && cursor.track.length > 0)) return false;
       bytes += cursor.remainingBytes;
     }
-    return this.#indexUp && !this.#stop.aborted && bytes < Math.max(1, this.request.minBytes);
+    return this.#indexUp && !this.#stop.aborted && bytes < this.request.minBytes;
   }
 
   async #read(giveUpAt: number): Promise<'done' | 'again'> {

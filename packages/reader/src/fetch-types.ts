@@ -8,6 +8,7 @@ export type PartitionRequest = PartitionId & Readonly<{ offset: bigint; maxBytes
 export type FetchRequest = Readonly<{
   partitions: readonly PartitionRequest[];
   maxBytes: number;
+  /** 0 never waits for new records. */
   minBytes: number;
   maxWaitMs: number;
   /** Aborting it makes the fetch answer now, with what it has. */

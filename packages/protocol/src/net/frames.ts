@@ -47,18 +47,19 @@ export class FrameReader {
 
   /** The size of the next frame, or null if the peer closed between frames. */
   async nextSize(): Promise<number | null> {
-    while (this.#buffered < PREFIX_BYTES) {
-      if (this.#ended) {
-        if (this.#buffered === 0 && !this.#error) return null;
-        throw this.#truncation();
-      }
-      await new Promise<void>((resolve) => {
-        this.#wake = resolve;
-      });
+    if (!(await this.#hasArrived(PREFIX_BYTES))) {
+      if (this.#buffered === 0 && !this.#error) return null;
+      throw this.#truncation();
     }
     const size = this.#take(PREFIX_BYTES).readInt32BE(0);
     if (size < 0) throw new ProtocolError(`A frame claims ${size} bytes`);
     return size;
+  }
+
+  /** A copy of the next few bytes, which stay unread. */
+  async peek(size: number): Promise<Buffer> {
+    if (!(await this.#hasArrived(size))) throw this.#truncation();
+    return Buffer.concat(this.#chunks.with(0, (this.#chunks[0] as Buffer).subarray(this.#consumed)), size);
   }
 
   /** Allocates `size` bytes, so check it against a limit first. */
@@ -68,6 +69,15 @@ export class FrameReader {
       this.#pending = { target: Buffer.allocUnsafe(size), filled: 0, resolve, reject };
       this.#advance();
     });
+  }
+
+  async #hasArrived(bytes: number): Promise<boolean> {
+    while (this.#buffered < bytes && !this.#ended) {
+      await new Promise<void>((resolve) => {
+        this.#wake = resolve;
+      });
+    }
+    return this.#buffered >= bytes;
   }
 
   #truncation(): Error {

@@ -1,0 +1,57 @@
+import type { PartitionId } from '@hedgerow/control-plane';
+import { DeleteRecords, ErrorCode, encodeResponse, type RequestHeader } from '@hedgerow/protocol';
+import { reasonOf } from '@hedgerow/runtime';
+import type { Client, Response, ServerContext } from './context.js';
+import { decodeWithinLimits } from './decode-within-limits.js';
+import { indexByTopic } from './group-by-topic.js';
+import { decodeReply } from './upstream.js';
+
+const UP_TO_HIGH_WATERMARK = -1n;
+
+/** What the broker agrees to delete goes from the archive too. */
+export async function answerDeleteRecords(
+  client: Client,
+  header: RequestHeader,
+  frame: Buffer,
+): Promise<Response> {
+  const { server, upstream, authorizer } = client;
+  const request = decodeWithinLimits(DeleteRecords, frame, server.limits);
+  const names = request.topics.map(({ name }) => name);
+  const grants = await authorizer.grants('name', names, 0);
+  const reply = await upstream.forward(frame, server.limits.maxIdleMs);
+  const response = decodeReply(DeleteRecords, header.apiVersion, reply);
+  reply.release();
+
+  const findAsked = indexByTopic(request.topics, ({ name }: Readonly<{ name: string }>) => name);
+  const topicIds = new Map(grants.map((grant) => [grant?.name, grant?.topicId]));
+  for (const { name, partitions } of response.topics) {
+    const topicId = topicIds.get(name);
+    for (const result of partitions) {
+      const asked = findAsked(name, result.partitionIndex);
+      if (!topicId || !asked || result.errorCode !== ErrorCode.NONE) continue;
+      // The reply's low watermark is the broker's own start, which can be far past what was asked.
+      const offset = asked.offset === UP_TO_HIGH_WATERMARK ? result.lowWatermark : asked.offset;
+      Object.assign(result, await trim(server, { topicId, partition: result.partitionIndex }, offset));
+    }
+  }
+  return { slices: encodeResponse(DeleteRecords, header.apiVersion, header.correlationId, response) };
+}
+
+async function trim(
+  { archive, reader, logger }: ServerContext,
+  partition: PartitionId,
+  offset: bigint,
+): Promise<{ errorCode?: number }> {
+  try {
+    await archive?.trim(partition, offset);
+    return {};
+  } catch (error) {
+    logger.error(
+      { ...partition, reason: reasonOf(error) },
+      'The broker deleted records, but the archive could not',
+    );
+    return { errorCode: ErrorCode.KAFKA_STORAGE_ERROR };
+  } finally {
+    reader.expire(partition);
+  }
+}

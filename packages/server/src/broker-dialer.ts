@@ -1,0 +1,59 @@
+import { once } from 'node:events';
+import { connect, isIP, type Socket } from 'node:net';
+import { connect as connectTls, createSecureContext, type SecureContext } from 'node:tls';
+import type { BrokerSettings, HostPort } from '@hedgerow/config';
+import { type Clock, reasonOf, withDeadline } from '@hedgerow/runtime';
+
+const CONNECT_TIMEOUT_MS = 5000;
+
+export function formatAddress({ host, port }: HostPort): string {
+  return isIP(host) === 6 ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
+/** Opens sockets to brokers, with the configured TLS. */
+export class BrokerDialer {
+  #tls: Readonly<{ secureContext: SecureContext; verifyHostname: boolean }> | null = null;
+
+  constructor(
+    settings: BrokerSettings,
+    private readonly clock: Clock,
+  ) {
+    this.reconfigure(settings);
+  }
+
+  reconfigure({ tls }: BrokerSettings): void {
+    this.#tls = tls && {
+      secureContext: createSecureContext(tls.material),
+      verifyHostname: tls.verifyHostname,
+    };
+  }
+
+  /** The first of the addresses that answers. */
+  async dial(addresses: readonly HostPort[]): Promise<Socket> {
+    const failures: string[] = [];
+    for (const address of addresses) {
+      const socket = this.#open(address);
+      try {
+        const connected = this.#tls ? 'secureConnect' : 'connect';
+        await withDeadline(this.clock, CONNECT_TIMEOUT_MS, 'Connecting', () => once(socket, connected));
+        return socket.setNoDelay(true).setKeepAlive(true, 60_000);
+      } catch (error) {
+        socket.destroy();
+        failures.push(`${formatAddress(address)} (${reasonOf(error)})`);
+      }
+    }
+    throw new Error(`Could not reach the broker at ${failures.join(', ')}`);
+  }
+
+  #open({ host, port }: HostPort): Socket {
+    if (!this.#tls) return connect({ host, port });
+    const { secureContext, verifyHostname } = this.#tls;
+    return connectTls({
+      host,
+      port,
+      secureContext,
+      ...(isIP(host) ? {} : { servername: host }),
+      ...(verifyHostname ? {} : { checkServerIdentity: () => undefined }),
+    });
+  }
+}

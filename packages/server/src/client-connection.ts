@@ -1,0 +1,167 @@
+import type { Socket } from 'node:net';
+import { apiName, KafkaConnection, ProtocolError, readRequestHeader } from '@hedgerow/protocol';
+import { reasonOf } from '@hedgerow/runtime';
+import { Authorizer } from './authorizer.js';
+import type { Client, ServerContext } from './context.js';
+import { HangUp } from './hang-up.js';
+import { ReplyQueue } from './reply-queue.js';
+import { type RequestFrame, RequestReader } from './request-reader.js';
+import { SaslRelay } from './sasl-relay.js';
+import { Upstream } from './upstream.js';
+
+export type ConnectionOptions = Readonly<{
+  server: ServerContext;
+  /** Opens a socket to the broker that the client's port stands for. */
+  dial: () => Promise<Socket>;
+  brokerUsesSasl: boolean;
+}>;
+
+/** Java's producer keeps five requests in flight. */
+const MAX_PIPELINED = 32;
+/** How long a stalled socket may hold memory that others are waiting for. */
+const STALL_UNDER_PRESSURE_MS = 3000;
+const GONE = new Error('The connection is closing');
+
+/** One client's socket: takes its requests in order, and hangs up when it or its broker misbehaves. */
+export class ClientConnection {
+  readonly #peer: string;
+  readonly #stop = new AbortController();
+  readonly #requests: RequestReader;
+  readonly #replies: ReplyQueue;
+  #client: Client | null = null;
+  #activeAt: number;
+  #finishing = false;
+  #hungUp = false;
+
+  constructor(
+    private readonly socket: Socket,
+    private readonly options: ConnectionOptions,
+  ) {
+    const { server } = options;
+    this.#peer = `${socket.remoteAddress}:${socket.remotePort}`;
+    this.#activeAt = server.clock.now();
+    this.#requests = new RequestReader(socket, server, this.#stop.signal);
+    this.#replies = new ReplyQueue(socket, server.clock, (error) => this.#hangUp(error));
+    socket.setNoDelay(true).once('close', () => this.#stop.abort(GONE));
+  }
+
+  /** Resolves once the connection has closed and all that it held is free. */
+  async serve(): Promise<void> {
+    try {
+      while (!this.#finishing && !this.#hungUp) {
+        const sasl = this.#client?.sasl;
+        const request = await this.#requests.next({
+          bareToken: sasl?.expectsBareToken ?? false,
+          loggedIn: !this.options.brokerUsesSasl || (sasl?.loggedIn ?? false),
+        });
+        if (!request) break;
+        try {
+          if (!this.#finishing) await this.#take(request);
+        } finally {
+          request.release?.();
+        }
+        this.#activeAt = this.options.server.clock.now();
+      }
+    } catch (error) {
+      this.#hangUp(error);
+    }
+    // Not `destroy`: the last frames of a producer with acks=0 may still be on their way to the broker.
+    if (!this.#finishing || this.#hungUp) await this.#client?.upstream.connection.end();
+    await this.#replies.drained;
+    this.socket.destroy();
+    await this.#client?.upstream.connection.end();
+    this.#client?.session.close();
+  }
+
+  /** Answers what has been asked, ending long polls early, and then closes. */
+  finish(): void {
+    this.#finishing = true;
+    this.#stop.abort(GONE);
+    void this.#replies.drained.then(() => this.socket.destroySoon());
+  }
+
+  destroy(): void {
+    this.#hungUp = true;
+    this.socket.destroy();
+    this.#client?.upstream.connection.destroy();
+  }
+
+  /** Hangs up on a client that is idle, trickles a frame, or has stopped reading. */
+  enforceDeadlines(now: number): void {
+    const { limits, memory } = this.options.server;
+    const { readingSince, holdsMemory } = this.#requests;
+    const { writingSince, length: unanswered } = this.#replies;
+    const heldMs =
+      memory.waiting > 0 ? Math.min(STALL_UNDER_PRESSURE_MS, limits.socketStallMs) : limits.socketStallMs;
+    if (unanswered > 0) this.#activeAt = now;
+    if (writingSince !== null && now - writingSince >= heldMs) {
+      this.#hangUp(new HangUp('stalled', 'The client stopped reading its response (reader.socket.stall.ms)'));
+    } else if (readingSince !== null && now - readingSince >= (holdsMemory ? heldMs : limits.socketStallMs)) {
+      this.#hangUp(
+        new HangUp('stalled', 'The client took too long to send a frame (reader.socket.stall.ms)'),
+      );
+    } else if (now - this.#activeAt >= limits.maxIdleMs) {
+      this.#hangUp(new HangUp('idle', 'The client was idle (reader.connections.max.idle.ms)'));
+    }
+  }
+
+  async #take({ frame, route, release }: RequestFrame): Promise<void> {
+    const header = route && readRequestHeader(frame);
+    this.#client ??= await this.#connect();
+    const client = this.#client;
+    const alone = route?.exclusive ?? true;
+    if (alone || this.#replies.length >= MAX_PIPELINED) await this.#replies.drained;
+    if (this.#finishing || this.#hungUp || (alone && this.#stop.signal.aborted)) return;
+
+    if (route && header) {
+      client.server.instruments.requests.add(1, { api: apiName(header.apiKey) });
+      client.upstream.clientId = header.clientId;
+      this.#replies.push(route.handle(client, header, frame));
+    } else {
+      this.#replies.push(client.sasl.bareToken(frame));
+    }
+    if (alone) await this.#replies.drained;
+    else if (release) await client.upstream.flushed();
+  }
+
+  /** Not until the first sound request, so that health checks and garbage never reach the broker. */
+  async #connect(): Promise<Client> {
+    const { server, dial } = this.options;
+    const { clock, memory, reader } = server;
+    const socket = await dial().catch((error: unknown) => {
+      throw new HangUp('broker', reasonOf(error));
+    });
+    const connection = new KafkaConnection(socket, { clock, budget: memory });
+    // After the replies that have come: a refused login is answered, and then closed.
+    void connection.closed.then(async (error) => {
+      this.#stop.abort(GONE);
+      await this.#replies.drained;
+      this.#hangUp(new HangUp('broker', reasonOf(error)));
+    });
+    const upstream = new Upstream(connection);
+    const authorizer = new Authorizer(upstream, server);
+    const sasl = new SaslRelay(upstream, authorizer, clock);
+    const session = reader.openSession();
+    return { server, upstream, authorizer, sasl, session, stop: this.#stop.signal, brokerGoesFirst: false };
+  }
+
+  #hangUp(error: unknown): void {
+    if (this.#hungUp) return;
+    const malformed = error instanceof ProtocolError;
+    // What else fails after a client has left is no news, unless it left in the middle of a frame.
+    if (this.socket.destroyed || this.socket.readableEnded || this.#finishing) {
+      this.socket.destroy();
+      if (!malformed || this.#finishing) return;
+    }
+    const { logger, instruments } = this.options.server;
+    const cause = error instanceof HangUp ? error.why : malformed ? 'malformed' : 'internal';
+    const stack = cause === 'internal' && error instanceof Error ? error.stack : undefined;
+    const level = cause === 'internal' ? 'error' : cause === 'idle' ? 'debug' : 'warn';
+    instruments.dropped.add(1, { cause });
+    logger[level](
+      { client: this.#peer, cause, reason: reasonOf(error), stack },
+      'Closed a client connection',
+    );
+    this.destroy();
+  }
+}

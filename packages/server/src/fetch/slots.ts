@@ -1,0 +1,96 @@
+import type { PartitionLog } from '@hedgerow/control-plane';
+import type { TraceSpan } from '@hedgerow/metrics';
+import type { Fetch, RequestOf, ResponseInputOf } from '@hedgerow/protocol';
+import type { ForwardReason, PartitionRequest } from '@hedgerow/reader';
+import { FRESH_GRANT_MAX_AGE_MS, GRANT_MAX_AGE_MS, type Grant, type TopicsBy } from '../authorizer.js';
+import type { Client } from '../context.js';
+
+export type FetchRequest = RequestOf<typeof Fetch>;
+export type PartitionResponse = ResponseInputOf<typeof Fetch>['responses'][number]['partitions'][number];
+
+/** One client request, as its handlers see it. */
+export type FetchCall = Readonly<{
+  client: Client;
+  request: FetchRequest;
+  apiVersion: number;
+  by: TopicsBy;
+  trace: TraceSpan | undefined;
+}>;
+
+/** One partition of a fetch, and what becomes of it. */
+export type Slot = {
+  /** The name or the id, as the client gave it. */
+  readonly topic: string;
+  readonly asked: FetchRequest['topics'][number]['partitions'][number];
+  /** Set when the broker lets the client see the topic. */
+  readonly place: (PartitionRequest & Grant) | null;
+  /** `null` when the reader serves it. */
+  reason: ForwardReason | 'denied' | 'index_behind' | null;
+  log: PartitionLog | null;
+  response: PartitionResponse | null;
+  /** The error to send if neither side could serve it and the fetch has nothing else to give. */
+  refusal: number | null;
+};
+
+export type PlacedSlot = Slot & Readonly<{ place: NonNullable<Slot['place']> }>;
+
+export function isServed(slot: Slot): slot is PlacedSlot {
+  return slot.reason === null;
+}
+
+export function topicsOf({ request, by }: FetchCall): string[] {
+  return request.topics.map(({ topic, topicId }) => (by === 'name' ? topic : topicId));
+}
+
+/** Decides who answers each partition. The broker's permission comes first, then the index's proof. */
+export async function assignSlots(call: FetchCall): Promise<Slot[]> {
+  const { client, request, by, trace } = call;
+  const { session, upstream, server } = client;
+  let slots = await authorize(call, GRANT_MAX_AGE_MS);
+  // A topic that was re-created keeps its name, and its consumers start over.
+  if (by === 'name' && session.restarts(slots.filter(isServed).map(({ place }) => place))) {
+    slots = await authorize(call, FRESH_GRANT_MAX_AGE_MS);
+  }
+
+  const permitted = slots.filter(isServed);
+  const routes = await session.route(
+    permitted.map(({ place }) => place),
+    request.maxBytes,
+    trace,
+  );
+  const compared = permitted.flatMap((slot, index) => {
+    const route = routes[index];
+    slot.log = route?.log ?? null;
+    if (!route?.served) slot.reason = route?.reason ?? 'index';
+    const { topicId, partition, name, offset } = slot.place;
+    const needsBroker = route?.served && (route.log.archived || offset === route.log.highWatermark);
+    return needsBroker ? [{ topicId, partition, name, log: route.log, slot }] : [];
+  });
+  // This broker no longer leads them. Its own answer tells the client so.
+  for (const { slot } of await server.watermarks.refresh(upstream, compared)) slot.reason = 'beyond_end';
+  for (const { slot, log } of compared) {
+    if (server.watermarks.isIndexBehind(slot.place, log)) slot.reason = 'index_behind';
+  }
+  return slots;
+}
+
+async function authorize(call: FetchCall, maxAgeMs: number): Promise<Slot[]> {
+  const topics = topicsOf(call);
+  const grants = await call.client.authorizer.grants(call.by, topics, maxAgeMs);
+  const slots = new Map<string, Map<number, Slot>>();
+  for (const [index, topic] of topics.entries()) {
+    const grant = grants[index];
+    const partitions = slots.get(topic) ?? new Map<number, Slot>();
+    slots.set(topic, partitions);
+    // As at a broker, the last mention of a partition counts.
+    for (const asked of call.request.topics[index]?.partitions ?? []) {
+      const { partition, fetchOffset: offset, partitionMaxBytes: maxBytes } = asked;
+      const place = grant
+        ? { topicId: grant.topicId, name: grant.name, mayRead: grant.mayRead, partition, offset, maxBytes }
+        : null;
+      const reason = grant?.mayRead ? null : 'denied';
+      partitions.set(partition, { topic, asked, place, reason, log: null, response: null, refusal: null });
+    }
+  }
+  return [...slots.values()].flatMap((partitions) => [...partitions.values()]);
+}

@@ -1,0 +1,42 @@
+import {
+  type Api,
+  ApiKey,
+  encodeResponse,
+  type RequestHeader,
+  type ResponseInputOf,
+  type ResponseOf,
+  withLengthPrefix,
+} from '@hedgerow/protocol';
+import type { BrokerDirectory } from './broker-directory.js';
+import type { Client, Response } from './context.js';
+import { decodeReply } from './upstream.js';
+
+/** `null` when the request gets no response. A handler sends what it forwards before it first awaits. */
+export type Handler = (client: Client, header: RequestHeader, frame: Buffer) => Promise<Response | null>;
+
+/** A rebalance lasts as long as its slowest member asks, and the client has its own timeout. */
+const JOIN_TIMEOUT_MS = 24 * 60 * 60 * 1000;
+
+function timeoutFor({ server }: Client, { apiKey }: RequestHeader): number {
+  return apiKey === ApiKey.JoinGroup ? JOIN_TIMEOUT_MS : server.limits.maxIdleMs;
+}
+
+/** Passes a request and its response as bytes. */
+export async function relay(client: Client, header: RequestHeader, frame: Buffer): Promise<Response> {
+  const reply = await client.upstream.forward(frame, timeoutFor(client, header));
+  return { slices: withLengthPrefix(reply.frame), release: reply.release };
+}
+
+/** Passes a request as bytes, and its response through `rewrite`. */
+export function relayRewritten<A extends Api>(
+  api: A,
+  rewrite: (response: ResponseOf<A>, directory: BrokerDirectory) => ResponseOf<A> | Promise<ResponseOf<A>>,
+): (client: Client, header: RequestHeader, frame: Buffer) => Promise<Response> {
+  return async (client, header, frame) => {
+    const { apiVersion, correlationId } = header;
+    const reply = await client.upstream.forward(frame, timeoutFor(client, header));
+    const response = await rewrite(decodeReply(api, apiVersion, reply), client.server.directory);
+    const slices = encodeResponse(api, apiVersion, correlationId, response as ResponseInputOf<A>);
+    return { slices, release: reply.release };
+  };
+}

@@ -1,0 +1,66 @@
+import type { Socket } from 'node:net';
+import { writeSlices } from '@hedgerow/protocol';
+import type { Clock } from '@hedgerow/runtime';
+import type { Response } from './context.js';
+
+/** A large response goes out in steps, so that a socket's progress can be seen, and TLS copies little at once. */
+const STEP_BYTES = 2 * 1024 * 1024;
+
+function* steps(slices: readonly Buffer[]): Generator<Buffer[]> {
+  let step: Buffer[] = [];
+  let room = STEP_BYTES;
+  for (let slice of slices) {
+    while (slice.length > room) {
+      yield [...step, slice.subarray(0, room)];
+      slice = slice.subarray(room);
+      step = [];
+      room = STEP_BYTES;
+    }
+    step.push(slice);
+    room -= slice.length;
+  }
+  yield step;
+}
+
+/** Writes a connection's responses in the order of their requests, whenever each is ready. */
+export class ReplyQueue {
+  /** Resolves once all that was queued has been written or abandoned. It never rejects. */
+  drained: Promise<void> = Promise.resolve();
+  length = 0;
+  /** When the step now being written began. */
+  writingSince: number | null = null;
+
+  constructor(
+    private readonly socket: Socket,
+    private readonly clock: Clock,
+    private readonly onError: (error: unknown) => void,
+  ) {}
+
+  push(pending: Promise<Response | null>): void {
+    const outcome = pending.then(
+      (response) => ({ response }),
+      (error: unknown) => ({ error }),
+    );
+    this.length++;
+    this.drained = this.drained.then(async () => {
+      const settled = await outcome;
+      if ('error' in settled) this.onError(settled.error);
+      else if (settled.response) await this.#write(settled.response);
+      this.length--;
+    });
+  }
+
+  async #write({ slices, release }: Response): Promise<void> {
+    try {
+      for (const step of steps(slices)) {
+        this.writingSince = this.clock.now();
+        await writeSlices(this.socket, step);
+      }
+    } catch {
+      // The client has gone, which its connection notices by itself.
+    } finally {
+      this.writingSince = null;
+      release?.();
+    }
+  }
+}

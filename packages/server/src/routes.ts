@@ -1,0 +1,122 @@
+import {
+  type Api,
+  ApiKey,
+  ApiVersions,
+  DeleteRecords,
+  DescribeCluster,
+  DescribeConfigs,
+  ErrorCode,
+  encodeResponse,
+  Fetch,
+  FindCoordinator,
+  ListOffsets,
+  Metadata,
+  Produce,
+  produceAcks,
+  SaslAuthenticate,
+  SaslHandshake,
+} from '@hedgerow/protocol';
+import { answerDeleteRecords } from './answer-delete-records.js';
+import { answerListOffsets } from './answer-list-offsets.js';
+import { answerFetch } from './fetch/answer-fetch.js';
+import {
+  hideInCluster,
+  hideInConfigs,
+  hideInCoordinators,
+  hideInEndpoints,
+  hideInMetadata,
+} from './hide-addresses.js';
+import { type Handler, relay, relayRewritten } from './relay.js';
+import { decodeReply, OWN_REQUEST_TIMEOUT_MS } from './upstream.js';
+
+export type Route = Readonly<{
+  minVersion: number;
+  maxVersion: number;
+  /** Whether it needs the broker connection to itself, with every earlier request answered. */
+  exclusive: boolean;
+  handle: Handler;
+}>;
+
+const ANY_VERSION = { minVersion: 0, maxVersion: 0x7fff };
+const FIRST_PRODUCE_WITH_ENDPOINTS = 10;
+
+/** These carry brokers' addresses or records past the reader, or are for brokers and controllers alone. */
+const HIDDEN =
+  /Share|Raft|Quorum|^(Broker|Controller|Vote$|Envelope|FetchSnapshot|AlterPartition$|AllocateProducerIds|AssignReplicas|LeaderAndIsr|StopReplica|UpdateMetadata|ControlledShutdown)/;
+
+const relayProduceWithEndpoints = relayRewritten(Produce, hideInEndpoints);
+
+const relayProduce: Handler = (client, header, frame) => {
+  if (produceAcks(frame) === 0) return client.upstream.send(frame).then(() => null);
+  return (header.apiVersion < FIRST_PRODUCE_WITH_ENDPOINTS ? relay : relayProduceWithEndpoints)(
+    client,
+    header,
+    frame,
+  );
+};
+
+/** Other clients need not wait out their grants for a change that we have seen go by. */
+const relayRevoking: Handler = async (client, header, frame) => {
+  const response = await relay(client, header, frame);
+  client.server.grantsRevokedAt = client.server.clock.now();
+  return response;
+};
+
+/** Offers what both we and the broker speak. */
+const answerApiVersions: Handler = async ({ upstream }, { apiVersion, correlationId }, frame) => {
+  if (apiVersion > ApiVersions.maxVersion) {
+    const { key: apiKey, minVersion, maxVersion } = ApiVersions;
+    const refusal = {
+      errorCode: ErrorCode.UNSUPPORTED_VERSION,
+      apiKeys: [{ apiKey, minVersion, maxVersion }],
+    };
+    return { slices: encodeResponse(ApiVersions, 0, correlationId, refusal) };
+  }
+  const reply = await upstream.forward(frame, OWN_REQUEST_TIMEOUT_MS);
+  const response = decodeReply(ApiVersions, apiVersion, reply);
+  const apiKeys = response.apiKeys.flatMap((offered) => {
+    const { apiKey } = offered;
+    const ours = apiKey === ApiKey.ApiVersions ? ApiVersions : ROUTES.get(apiKey);
+    if (!ours) return [];
+    // librdkafka before 2.11.1 stops compressing unless Produce is offered from version 0.
+    const minVersion = apiKey === ApiKey.Produce ? 0 : Math.max(offered.minVersion, ours.minVersion);
+    const maxVersion = Math.min(offered.maxVersion, ours.maxVersion);
+    return minVersion <= maxVersion ? [{ apiKey, minVersion, maxVersion }] : [];
+  });
+  const layout = response.errorCode === ErrorCode.UNSUPPORTED_VERSION ? 0 : apiVersion;
+  return {
+    slices: encodeResponse(ApiVersions, layout, correlationId, { ...response, apiKeys }),
+    release: reply.release,
+  };
+};
+
+function pipelined({ key, minVersion, maxVersion }: Api, handle: Handler): [number, Route] {
+  return [key, { minVersion, maxVersion, exclusive: false, handle }];
+}
+
+function exclusive({ key, minVersion, maxVersion }: Api, handle: Handler): [number, Route] {
+  return [key, { minVersion, maxVersion, exclusive: true, handle }];
+}
+
+function undecoded(key: number, handle: Handler): [number, Route] {
+  return [key, { ...ANY_VERSION, exclusive: false, handle }];
+}
+
+/** Every API that clients are offered. One that we have never heard of might leak an address, so it is not. */
+export const ROUTES: ReadonlyMap<number, Route> = new Map([
+  ...Object.entries(ApiKey).flatMap(([name, key]) => (HIDDEN.test(name) ? [] : [undecoded(key, relay)])),
+  undecoded(ApiKey.ApiVersions, answerApiVersions),
+  undecoded(ApiKey.DeleteTopics, relayRevoking),
+  undecoded(ApiKey.CreateAcls, relayRevoking),
+  undecoded(ApiKey.DeleteAcls, relayRevoking),
+  pipelined(Produce, relayProduce),
+  pipelined(Metadata, relayRewritten(Metadata, hideInMetadata)),
+  pipelined(FindCoordinator, relayRewritten(FindCoordinator, hideInCoordinators)),
+  pipelined(DescribeCluster, relayRewritten(DescribeCluster, hideInCluster)),
+  pipelined(DescribeConfigs, relayRewritten(DescribeConfigs, hideInConfigs)),
+  exclusive(Fetch, answerFetch),
+  exclusive({ ...ListOffsets, minVersion: 1 }, answerListOffsets),
+  exclusive(DeleteRecords, answerDeleteRecords),
+  exclusive(SaslHandshake, ({ sasl }, header, frame) => sasl.handshake(header, frame)),
+  exclusive(SaslAuthenticate, ({ sasl }, header, frame) => sasl.authenticate(header, frame)),
+]);

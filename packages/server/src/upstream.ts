@@ -1,0 +1,75 @@
+import {
+  type Api,
+  decodeResponse,
+  encodeRequest,
+  type KafkaConnection,
+  type RawReply,
+  type Reply,
+  type RequestInputOf,
+  type ResponseOf,
+  withLengthPrefix,
+} from '@hedgerow/protocol';
+import { reasonOf } from '@hedgerow/runtime';
+import { HangUp } from './hang-up.js';
+
+/** For the requests that the reader makes up itself. Clients give the request that caused them 30 s. */
+export const OWN_REQUEST_TIMEOUT_MS = 20_000;
+
+const NOTHING = [Buffer.alloc(0)];
+
+function brokerFailure(error: unknown): never {
+  throw new HangUp('broker', reasonOf(error));
+}
+
+/** A client's own connection to its broker. Any failure ends the client's connection too. */
+export class Upstream {
+  /** The client's own id, so that the broker's quotas and logs see it on the requests that we rebuild. */
+  clientId: string | null = null;
+  #correlationId = 0;
+
+  constructor(readonly connection: KafkaConnection) {}
+
+  forward(frame: Buffer, timeoutMs: number): Promise<RawReply> {
+    return this.connection.forward(withLengthPrefix(frame), timeoutMs).catch(brokerFailure);
+  }
+
+  /** For a frame that gets no reply. */
+  send(frame: Buffer): Promise<void> {
+    return this.connection.send(withLengthPrefix(frame)).catch(brokerFailure);
+  }
+
+  /** Resolves once all that was sent has left the process. */
+  flushed(): Promise<void> {
+    return this.connection.send(NOTHING).catch(brokerFailure);
+  }
+
+  async request<A extends Api>(
+    api: A,
+    apiVersion: number,
+    body: RequestInputOf<A>,
+    timeoutMs: number = OWN_REQUEST_TIMEOUT_MS,
+  ): Promise<Reply<ResponseOf<A>>> {
+    this.#correlationId = (this.#correlationId + 1) & 0x7fffffff;
+    const header = { apiVersion, correlationId: this.#correlationId, clientId: this.clientId };
+    const reply = await this.connection
+      .forward(encodeRequest(api, header, body), timeoutMs)
+      .catch(brokerFailure);
+    return { ...reply, body: decodeReply(api, apiVersion, reply) };
+  }
+
+  /** For a response with no byte fields, whose frame can go at once. */
+  async ask<A extends Api>(api: A, apiVersion: number, body: RequestInputOf<A>): Promise<ResponseOf<A>> {
+    const reply = await this.request(api, apiVersion, body);
+    reply.release();
+    return reply.body;
+  }
+}
+
+export function decodeReply<A extends Api>(api: A, apiVersion: number, reply: RawReply): ResponseOf<A> {
+  try {
+    return decodeResponse(api, apiVersion, reply.frame);
+  } catch (error) {
+    reply.release();
+    throw new HangUp('broker', `The broker's ${api.name} response is malformed: ${reasonOf(error)}`);
+  }
+}
