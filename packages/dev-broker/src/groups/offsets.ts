@@ -54,9 +54,16 @@ async function fetchOffsets(
   }
   const asked =
     request.topics ?? [...stored].map(([name, offsets]) => ({ name, partitionIndexes: [...offsets.keys()] }));
-  const topics = asked.map(({ name, partitionIndexes }) => ({
+  // Repeats are answered once: each could otherwise turn 4 bytes of request into 4 KiB of metadata.
+  const distinct = new Map<string, Set<number>>();
+  for (const { name, partitionIndexes } of asked) {
+    const partitions = distinct.get(name) ?? new Set();
+    for (const partition of partitionIndexes) partitions.add(partition);
+    distinct.set(name, partitions);
+  }
+  const topics = [...distinct].map(([name, partitions]) => ({
     name,
-    partitions: partitionIndexes.map((partitionIndex) => {
+    partitions: [...partitions].map((partitionIndex) => {
       const found = stored.get(name)?.get(partitionIndex);
       return {
         partitionIndex,
