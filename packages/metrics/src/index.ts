@@ -1,3 +1,4 @@
+export { archiveInstruments } from './archive-instruments.js';
 export { createInstruments, type Instruments } from './instrument-table.js';
 export { startTracing } from './otlp-tracer.js';
 export { plannerInstruments } from './planner-instruments.js';
@@ -5,3 +6,4 @@ export { createPrometheusMeter } from './prometheus.js';
 export { readerInstruments } from './reader-instruments.js';
 export { processInstruments, serverInstruments } from './server-instruments.js';
 export { noTelemetry, type Telemetry, TraceSpan } from './telemetry.js';
+export { sharedCacheInstruments } from './shared-cache-instruments.js';

@@ -1,0 +1,1 @@
+export { openSharedCache, type SharedCache, type SharedCacheOptions } from './shared-cache.js';
