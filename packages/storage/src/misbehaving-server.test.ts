@@ -1,6 +1,8 @@
 import { getEventListeners } from 'node:events';
 import { gzipSync } from 'node:zlib';
-import { SECRET, settingsFor, startScriptedServer, until } from './testing/scripted-server.js';
+import { eventually } from '@hedgerow/testkit/services';
+import type { ObjectStore } from './object-store.js';
+import { type ScriptedServer, SECRET, settingsFor, startScriptedServer } from './testing/scripted-server.js';
 import { listAll, never, open, readAll } from './testing/store-helpers.js';
 
 const BODY = Buffer.from('0123456789');
@@ -43,9 +45,9 @@ const DIALECTS = {
 
 describe.each(Object.keys(DIALECTS))('the %s store, when the server misbehaves', (kind) => {
   const dialect = DIALECTS[kind];
-  let server;
-  let store;
-  let onChunk;
+  let server: ScriptedServer;
+  let store: ObjectStore;
+  let onChunk: jest.Mock;
   const read = (signal = never) => store.read(KEY, RANGE, signal, onChunk);
 
   beforeEach(async () => {
@@ -131,7 +133,7 @@ describe.each(Object.keys(DIALECTS))('the %s store, when the server misbehaves',
       server.answer = (response) => response.writeHead(status, headers).write(body);
       await expect(read()).rejects.toMatchObject({ kind: 'transient' });
       expect(onChunk).not.toHaveBeenCalled();
-      await until(() => server.sockets.size === 0);
+      await eventually(() => server.sockets.size === 0);
     },
   );
 
@@ -185,18 +187,18 @@ describe.each(Object.keys(DIALECTS))('the %s store, when the server misbehaves',
     server.answer = answer;
     const controller = new AbortController();
     const stalled = read(controller.signal);
-    await until(() => server.requests.length === 1);
+    await eventually(() => server.requests.length === 1);
     await new Promise((resolve) => setTimeout(resolve, 10));
     controller.abort('deadline');
     await expect(stalled).rejects.toBe('deadline');
-    await until(() => server.sockets.size === 0);
+    await eventually(() => server.sockets.size === 0);
   });
 
   it('keeps to its connections, and never sends a read that was aborted in the queue', async () => {
     server.answer = () => {};
     const [first, queued] = [new AbortController(), new AbortController()];
     const stalled = Promise.allSettled([1, 2, 3, 4].map(() => read(first.signal)));
-    await until(() => server.requests.length === 4);
+    await eventually(() => server.requests.length === 4);
     const fifth = read(queued.signal);
     await new Promise((resolve) => setTimeout(resolve, 20));
     queued.abort('gave up');
@@ -223,16 +225,16 @@ describe.each(Object.keys(DIALECTS))('the %s store, when the server misbehaves',
     server.answer = answerWhen(4);
     const lasting = new AbortController().signal;
     await Promise.all([1, 2, 3, 4].map(() => read(lasting)));
-    await until(() => getEventListeners(lasting, 'abort').length === 0);
+    await eventually(() => getEventListeners(lasting, 'abort').length === 0);
   });
 
   it('fails what is in flight or queued when it is closed', async () => {
     server.answer = () => {};
     const reads = Promise.allSettled([1, 2, 3, 4, 5, 6].map(() => read(new AbortController().signal)));
-    await until(() => server.requests.length === 4);
+    await eventually(() => server.requests.length === 4);
     store.close();
     expect((await reads).map(({ reason }) => reason.kind)).toEqual(Array(6).fill('transient'));
-    await until(() => server.sockets.size === 0);
+    await eventually(() => server.sockets.size === 0);
   });
 
   it('follows a listing through an empty page', async () => {

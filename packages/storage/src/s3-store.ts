@@ -22,6 +22,8 @@ const SIGNAL = Symbol('signal');
 type SignedRequest = Omit<HttpCall, 'body'> & { query: Record<string, string>; body?: Uint8Array };
 
 export async function openS3Store(settings: S3Settings, options: StoreOptions): Promise<ObjectStore> {
+  // The SDK's version is pinned to one that supports Node 20, so its notice would only clutter the log.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   const client = new S3Client({
     region: settings.region,
     endpoint: settings.endpoint,

@@ -27,13 +27,7 @@ export async function startScriptedServer(create = createServer, scheme = 'http'
   return scripted;
 }
 
-export async function until(condition) {
-  const deadline = Date.now() + 20_000;
-  while (!(await condition())) {
-    if (Date.now() > deadline) throw new Error(`Still false: ${condition}`);
-    await new Promise((resolve) => setTimeout(resolve, 2));
-  }
-}
+export type ScriptedServer = Awaited<ReturnType<typeof startScriptedServer>>;
 
 export const SECRET = 'c2VjcmV0LXNlY3JldA==';
 

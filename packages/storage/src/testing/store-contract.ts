@@ -1,4 +1,5 @@
 import { randomBytes, randomUUID } from 'node:crypto';
+import type { ObjectStore } from '../object-store.js';
 import { listAll, never, open, readAll } from './store-helpers.js';
 
 const MIB = 1024 * 1024;
@@ -8,7 +9,7 @@ export function storeContract(settings) {
   const data = randomBytes(3 * MIB + 17);
   const root = randomUUID();
   const key = `${root}/data`;
-  let store;
+  let store: ObjectStore;
 
   beforeAll(async () => {
     store = await open(settings());

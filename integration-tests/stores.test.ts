@@ -1,0 +1,132 @@
+import { randomBytes } from 'node:crypto';
+import { ContainerClient, ContainerSASPermissions } from '@azure/storage-blob';
+import {
+  type Azurite,
+  type Minio,
+  type ObjectStoreService,
+  startAzurite,
+  startFakeGcs,
+  startMinio,
+} from '@hedgerow/testkit/services';
+import { settingsFor } from '../packages/storage/src/testing/scripted-server.js';
+import { storeContract } from '../packages/storage/src/testing/store-contract.js';
+import { listAll, never, open, readAll } from '../packages/storage/src/testing/store-helpers.js';
+
+async function using(settings, work) {
+  const store = await open(settings);
+  await work(store).finally(() => store.close());
+}
+
+function expectAllDenied(settings, advice) {
+  const denied = { kind: 'denied', message: expect.stringContaining(advice) };
+  return using(settings, async (store) => {
+    await expect(readAll(store, 'a', 0, 1)).rejects.toMatchObject(denied);
+    await expect(store.write('a', [Buffer.from('x')], never)).rejects.toMatchObject(denied);
+    await expect(store.delete('a', never)).rejects.toMatchObject(denied);
+    await expect(listAll(store, '')).rejects.toMatchObject(denied);
+  });
+}
+
+function expectRoundTrip(settings) {
+  const data = randomBytes(5000);
+  return using(settings, async (store) => {
+    await store.write('round-trip', [data], never);
+    expect(await readAll(store, 'round-trip', 100, 4000)).toEqual(data.subarray(100, 4000));
+  });
+}
+
+describe('the S3 store on MinIO', () => {
+  let minio: Minio;
+  const settings = (changes = {}) =>
+    settingsFor.s3(minio.endpoint, {
+      bucket: minio.bucket,
+      credentials: { kind: 'static', ...minio.credentials },
+      ...changes,
+    });
+  beforeAll(async () => {
+    minio = await startMinio();
+  }, 600_000);
+  afterAll(() => minio?.stop());
+
+  storeContract(settings);
+
+  it('names the key to fix when the bucket does not exist', () =>
+    expectAllDenied(settings({ bucket: 'absent' }), 'inkless.storage.s3.bucket.name'));
+
+  it.each(['accessKeyId', 'secretAccessKey'])('names the keys to fix when the %s is wrong', (field) => {
+    const credentials = { kind: 'static', ...minio.credentials, [field]: 'wrong' };
+    return expectAllDenied(settings({ credentials }), 'inkless.storage.aws.secret.access.key');
+  });
+
+  it('works with checksums on', () => expectRoundTrip(settings({ verifyChecksums: true })));
+
+  it('lists more objects than fit on a page', () =>
+    using(settings(), async (store) => {
+      const keys = Array.from({ length: 1010 }, (_, index) => `many/${String(index).padStart(4, '0')}`);
+      await Promise.all(
+        keys.map((key) => store.write(key, [Buffer.from('x')], new AbortController().signal)),
+      );
+      expect((await listAll(store, 'many/')).map((object) => object.key)).toEqual(keys);
+    }));
+});
+
+describe('the GCS store on fake-gcs-server', () => {
+  let gcs: ObjectStoreService;
+  const settings = () => ({ ...settingsFor.gcs(gcs.endpoint), bucket: gcs.bucket });
+  beforeAll(async () => {
+    gcs = await startFakeGcs();
+  }, 600_000);
+  afterAll(() => gcs?.stop());
+
+  storeContract(settings);
+
+  it('names the key to fix when the bucket does not exist', () =>
+    expectAllDenied({ ...settings(), bucket: 'absent' }, 'inkless.storage.gcs.bucket.name'));
+});
+
+describe('the Azure store on Azurite', () => {
+  let azurite: Azurite;
+  const settings = (
+    credentials = { kind: 'connection-string', connectionString: azurite.connectionString },
+  ) => ({
+    kind: 'azure',
+    container: azurite.bucket,
+    credentials: { endpoint: `${azurite.endpoint}/${azurite.accountName}/`, ...credentials },
+  });
+  const withKey = (accountKey) => settings({ kind: 'key', accountName: azurite.accountName, accountKey });
+  async function sasToken(expiresInMs) {
+    const url = await new ContainerClient(azurite.connectionString, azurite.bucket).generateSasUrl({
+      permissions: ContainerSASPermissions.parse('rwdl'),
+      expiresOn: new Date(Date.now() + expiresInMs),
+    });
+    return new URL(url).search.slice(1);
+  }
+  beforeAll(async () => {
+    azurite = await startAzurite();
+  }, 600_000);
+  afterAll(() => azurite?.stop());
+
+  storeContract(settings);
+
+  it('names the key to fix when the container does not exist', () =>
+    expectAllDenied({ ...settings(), container: 'absent' }, 'inkless.storage.azure.container.name'));
+
+  it('accepts an account key, and names it when it is wrong', async () => {
+    await expectRoundTrip(withKey(azurite.accountKey));
+    await expectAllDenied(withKey(btoa('wrong')), 'inkless.storage.azure.account.key');
+  });
+
+  it('accepts a SAS token, and names it when it has expired', async () => {
+    await expectRoundTrip(settings({ kind: 'sas', sasToken: await sasToken(600_000) }));
+    const expired = settings({ kind: 'sas', sasToken: await sasToken(-600_000) });
+    await expectAllDenied(expired, 'inkless.storage.azure.sas.token');
+  });
+
+  it('accepts a SAS token in a connection string, and keeps it out of the identity', async () => {
+    const endpoint = `${azurite.endpoint}/${azurite.accountName}`;
+    const connectionString = `BlobEndpoint=${endpoint};SharedAccessSignature=${await sasToken(600_000)}`;
+    const sas = settings({ kind: 'connection-string', connectionString });
+    await expectRoundTrip(sas);
+    await using(sas, async (store) => expect(store.identity).toBe(`azure:${endpoint}/${azurite.bucket}`));
+  });
+});
