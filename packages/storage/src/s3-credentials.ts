@@ -1,9 +1,14 @@
+import { readFile } from 'node:fs/promises';
 import type { S3ClientConfig } from '@aws-sdk/client-s3';
-import { readS3CredentialsFile, type S3Credentials } from '@hedgerow/config';
+import { parseProperties, type S3Credentials } from '@hedgerow/config';
 import { type Clock, type Logger, reasonOf } from '@hedgerow/runtime';
 import { StoreError } from './object-store.js';
+import { codeOf } from './store-call.js';
 
 const RELOAD_INTERVAL_MS = 1000;
+const AWS = 'inkless.storage.aws.';
+
+type Keys = Readonly<{ accessKeyId: string; secretAccessKey: string; sessionToken?: string }>;
 
 /** `undefined` leaves it to the SDK's default chain. */
 export async function s3Credentials(
@@ -23,17 +28,14 @@ async function reloadingCredentials(
   clock: Clock,
   logger: Logger,
 ): Promise<S3ClientConfig['credentials']> {
-  const read = async () => readS3CredentialsFile(path);
-  let current = await read().catch((error: unknown) => {
-    throw new StoreError('denied', reasonOf(error));
-  });
+  let current = await readKeys(path);
   let readAtMs = clock.now();
   let reloading: Promise<void> | undefined;
   let broken = false;
 
   async function reload(): Promise<void> {
     try {
-      const fresh = await read();
+      const fresh = await readKeys(path);
       if (broken || fresh.accessKeyId !== current.accessKeyId)
         logger.info({ path }, 'Reloaded S3 credentials');
       current = fresh;
@@ -52,5 +54,20 @@ async function reloadingCredentials(
     await reloading;
     // The SDK keeps credentials until they are about to expire, so this makes it ask every time.
     return { ...current, expiration: new Date(0) };
+  };
+}
+
+async function readKeys(path: string): Promise<Keys> {
+  const unusable = (reason: string): never => {
+    throw new StoreError('denied', `The file of ${AWS}credentials.file ${reason}`);
+  };
+  const file = await readFile(path)
+    .then(parseProperties)
+    .catch((error: unknown) => unusable(`can't be read (${codeOf(error)})`));
+  const required = (key: string): string => file.get(AWS + key) || unusable(`does not set ${AWS}${key}`);
+  return {
+    accessKeyId: required('access.key.id'),
+    secretAccessKey: required('secret.access.key'),
+    sessionToken: file.get(`${AWS}session.token`) || undefined,
   };
 }
