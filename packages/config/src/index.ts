@@ -1,1 +1,14 @@
+export { type EffectiveSetting, keysNeedingRestart } from './effective.js';
+export {
+  type Command,
+  defaultPlannerSettings,
+  defaultReaderSettings,
+  type LoadedConfig,
+  type LoadOptions,
+  loadConfig,
+} from './load.js';
+export { ConfigError, formatProblem, type Problem } from './problems.js';
+export { parseProperties } from './properties.js';
+export { renderConfigurationReference } from './reference/render.js';
+export { readS3CredentialsFile } from './s3-credentials-file.js';
 export type * from './settings.js';

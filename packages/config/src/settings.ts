@@ -202,8 +202,8 @@ export type ArchiveSettings = Readonly<{
   /** How often to look for new topics, partitions and leaders. */
   refreshIntervalMs: number;
   /**
-   * The archiver's own way to the broker. Always present for `archive` and `trim`, and for `check` when there
-   * are topics to archive; absent otherwise, so that a reader never holds the archiver's identity.
+   * The archiver's own way to the broker. Always present for `archive` and `trim`, and for `check` when the
+   * file is complete enough to archive; absent otherwise, so that a reader never holds the archiver's identity.
    */
   broker?: BrokerSettings & Readonly<{ sasl: SaslSettings | null }>;
   http: HostPort;

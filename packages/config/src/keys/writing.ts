@@ -1,0 +1,120 @@
+import { hostPort, securityProtocol, servers } from '../addresses.js';
+import { jaas } from '../jaas.js';
+import { topicPatterns } from '../topic-patterns.js';
+import { boolean, int, long, MIB, oneOf, url } from '../value-types.js';
+import { type KeyGroup, prefixed } from './key.js';
+
+export const ARCHIVE_KEYS = prefixed('reader.archive.', {
+  topics: {
+    type: topicPatterns,
+    default: '',
+    doc: 'What to archive, such as `orders,logs-.*`. An expression must match the whole name, and never matches one that starts with `__`.',
+  },
+  'flush.ms': { type: int(1), default: 5000, doc: 'The longest wait before buffered batches are stored.' },
+  'flush.bytes': {
+    type: int(1),
+    default: 32 * MIB,
+    defaultNote: 'at most an eighth of the memory budget',
+    doc: 'Store them once this much is buffered. An error if set above a quarter of the memory budget.',
+  },
+  'retention.ms': { type: long(-1), default: -1, doc: 'How long archived records are kept. -1 is for ever.' },
+  'retention.bytes': {
+    type: long(-1),
+    default: -1,
+    doc: 'How much of each partition is kept. -1 is all of it.',
+  },
+  'refresh.interval.ms': {
+    type: int(1),
+    default: 10_000,
+    doc: 'How often to look for new topics, partitions and leaders.',
+  },
+  'http.listener': {
+    type: hostPort,
+    default: '127.0.0.1:9465',
+    doc: "The archiver's metrics and health checks.",
+  },
+  'bootstrap.servers': {
+    type: servers,
+    defaultNote: "the reader's broker",
+    doc: 'Where the archiver reads.',
+  },
+  'security.protocol': {
+    type: securityProtocol,
+    defaultNote: "the reader's, for the reader's broker; else that of the file's listener, or PLAINTEXT",
+    doc: 'How it connects. It shares no TLS or SASL key with the reader.',
+  },
+  'sasl.mechanism': {
+    type: oneOf('PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512', 'OAUTHBEARER'),
+    defaultNote: 'PLAIN, with `PlainLoginModule`',
+    doc: 'How it logs in.',
+  },
+  'sasl.jaas.config': { type: jaas, doc: 'The user and password for PLAIN and SCRAM.' },
+  'sasl.oauthbearer.token.endpoint.url': {
+    type: url('file'),
+    doc: 'For OAUTHBEARER: a file that holds the token, read at each login.',
+  },
+});
+
+export const DEV_KEYS = {
+  'reader.dev.num.partitions': {
+    type: int(1, 10_000),
+    default: 1,
+    doc: 'Partitions of a topic that is created without a count.',
+  },
+  'reader.dev.auto.create.topics.enable': {
+    type: boolean,
+    default: true,
+    doc: 'Creates a topic when a client first asks for it.',
+  },
+  'reader.dev.message.timestamp.type': {
+    type: oneOf('CreateTime', 'LogAppendTime'),
+    default: 'CreateTime',
+    doc: "Whose clock gives a record's time.",
+  },
+  'reader.dev.message.max.bytes': {
+    type: int(1024),
+    default: 8 * MIB,
+    doc: 'The largest batch that a producer may send.',
+  },
+  'inkless.produce.commit.interval.ms': {
+    type: int(1),
+    default: 5,
+    doc: 'The longest wait before produced batches are stored.',
+  },
+  'inkless.produce.buffer.max.bytes': {
+    type: int(1),
+    default: 8 * MIB,
+    doc: 'Store them once this much is buffered.',
+  },
+} satisfies KeyGroup;
+
+export const UPKEEP_KEYS = {
+  'inkless.produce.max.upload.attempts': { type: int(1), default: 3, doc: 'Tries at each upload.' },
+  'inkless.produce.upload.backoff.ms': { type: int(0), default: 10, doc: 'The wait between them.' },
+  'inkless.produce.upload.thread.pool.size': { type: int(1), default: 8, doc: 'Uploads at once.' },
+  'inkless.file.cleaner.interval.ms': {
+    type: int(1),
+    default: 120_000,
+    doc: 'How often to remove objects that no row needs.',
+  },
+  'inkless.file.cleaner.retention.period.ms': {
+    type: long(1),
+    default: 60_000,
+    doc: 'How long an object outlives its last row, for reads in flight.',
+  },
+  'inkless.file.cleaner.max.files.per.cycle': {
+    type: int(0),
+    default: 0,
+    doc: 'Objects removed in one round. 0 is no cap.',
+  },
+  'inkless.retention.enforcement.interval.ms': {
+    type: int(1),
+    default: 60_000,
+    doc: 'How often to apply retention.',
+  },
+  'reader.orphan.age.ms': {
+    type: long(60_000),
+    default: 3_600_000,
+    doc: 'How old an object that was uploaded and never committed must be before it is removed.',
+  },
+} satisfies KeyGroup;

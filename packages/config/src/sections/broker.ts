@@ -1,0 +1,121 @@
+import { formatAddress, isWildcard, reaches, securityProtocol, usesTls } from '../addresses.js';
+import type { BrokerSettings, HostPort, SecurityProtocol } from '../settings.js';
+import { splitList } from '../value-types.js';
+import type { Values } from '../values.js';
+import { clientTls, identityKey } from './tls.js';
+
+const SERVERS = 'reader.bootstrap.servers';
+const PROTOCOL = 'reader.broker.security.protocol';
+
+type FileListener = Readonly<{
+  name: string;
+  bind?: HostPort;
+  advertised?: HostPort;
+  protocol?: SecurityProtocol;
+  isController: boolean;
+}>;
+
+type Route = Pick<BrokerSettings, 'bootstrapServers' | 'protocol'>;
+
+export function namesBroker(values: Values): boolean {
+  return values.isSet(SERVERS) || values.isSet('listeners') || values.isSet('advertised.listeners');
+}
+
+export function brokerSettings(values: Values): BrokerSettings | undefined {
+  const route = readerRoute(values);
+  if (!route) return undefined;
+  const certificateKey = identityKey(values, 'reader.broker.ssl.');
+  if (route.protocol === 'SSL' && certificateKey) {
+    values.fail(
+      certificateKey,
+      "would become every client's identity, since over SSL the broker takes the certificate as the user. Remove it, or use a SASL_SSL listener, where each client logs in as itself",
+    );
+  }
+  return { ...route, tls: clientTls(values, 'reader.broker.ssl.', usesTls(route.protocol), PROTOCOL) };
+}
+
+/** Where the reader's broker is, and what it speaks. */
+export function readerRoute(values: Values): Route | undefined {
+  if (values.isSet(SERVERS)) return routeTo(values, SERVERS, PROTOCOL);
+  const listeners = fileListeners(values).filter(({ isController }) => !isController);
+  const [only] = listeners;
+  const address = only?.advertised ?? only?.bind;
+  if (!only || !address || listeners.length > 1) {
+    const names = listeners.map(({ name }) => name).join(', ');
+    const cause = only
+      ? `the file has several listeners (${names}), and an inter-broker one may trust everyone. Give the host:port of the one for clients`
+      : "give the broker's host:port, or use the broker's own file";
+    values.fail(
+      SERVERS,
+      `is required: ${cause}`,
+      'listeners',
+      'advertised.listeners',
+      'controller.listener.names',
+    );
+    return undefined;
+  }
+  const host = [address.host, only.bind?.host].find((each) => each && !isWildcard(each)) ?? 'localhost';
+  const server = { host, port: address.port };
+  values.derive(SERVERS, formatAddress(server));
+  const protocol = values.get(PROTOCOL) ?? only.protocol;
+  if (!protocol) {
+    values.fail(
+      PROTOCOL,
+      `is required: listener.security.protocol.map gives no protocol for ${only.name}`,
+      'listener.security.protocol.map',
+    );
+    return undefined;
+  }
+  return { bootstrapServers: [server], protocol: values.derive(PROTOCOL, protocol) };
+}
+
+/** The route to servers that a key names. The broker's own keys only help here, so their mistakes are let be. */
+export function routeTo(
+  values: Values,
+  serversKey: typeof SERVERS | 'reader.archive.bootstrap.servers',
+  protocolKey: typeof PROTOCOL | 'reader.archive.security.protocol',
+): Route | undefined {
+  const bootstrapServers = values.get(serversKey);
+  if (!bootstrapServers) return undefined;
+  const listeners = fileListeners(values.quietly());
+  const named = bootstrapServers.flatMap((server) => listenerAt(listeners, server) ?? []);
+  const controller = named.find(({ isController }) => isController);
+  if (controller)
+    values.fail(serversKey, `names the controller's listener, ${controller.name}, which serves no clients`);
+  const protocols = new Set(named.flatMap(({ protocol }) => protocol ?? []));
+  if (protocols.size > 1)
+    values.fail(serversKey, `names listeners of different protocols: ${[...protocols].join(', ')}`);
+  const [found = 'PLAINTEXT'] = protocols;
+  return { bootstrapServers, protocol: values.get(protocolKey) ?? values.derive(protocolKey, found) };
+}
+
+function listenerAt(listeners: readonly FileListener[], { host, port }: HostPort): FileListener | undefined {
+  const isAt = (address?: HostPort): boolean => address?.port === port && reaches(host, address.host);
+  return (
+    listeners.find(({ advertised }) => isAt(advertised)) ??
+    listeners.find(({ bind }) => isAt(bind)) ??
+    // Another broker of the cluster, or this one under another name.
+    listeners.find(
+      ({ bind, advertised, isController }) => !isController && (advertised ?? bind)?.port === port,
+    )
+  );
+}
+
+function fileListeners(values: Values): FileListener[] {
+  const bound = values.get('listeners') ?? [];
+  const advertised = values.get('advertised.listeners') ?? [];
+  const controllers = splitList(values.get('controller.listener.names')?.toUpperCase() ?? '');
+  const protocols = new Map(
+    splitList(values.get('listener.security.protocol.map')?.toUpperCase() ?? '').map((pair) => {
+      const [name, protocol] = splitList(pair, ':');
+      return [name, protocol];
+    }),
+  );
+  return [...new Set([...bound, ...advertised].map(({ name }) => name))].map((name) => ({
+    name,
+    bind: bound.find((listener) => listener.name === name)?.address,
+    advertised: advertised.find((listener) => listener.name === name)?.address,
+    protocol: securityProtocol.parse(protocols.get(name) ?? name),
+    isController: controllers.includes(name),
+  }));
+}
