@@ -1,0 +1,67 @@
+import type { Config } from '@hedgerow/config';
+import { startDevBroker } from '@hedgerow/dev-broker';
+import { formatAddress } from '@hedgerow/server';
+import { ProduceWriter } from '@hedgerow/writer';
+import { type CommonOptions, configSource } from '../config-source.js';
+import { startReadPath } from '../read-path.js';
+import { fillSampleTopic, SAMPLE } from '../sample-topic.js';
+import { runService } from '../service.js';
+import { openWritePath } from '../write-path.js';
+
+export function dev(
+  file: string | undefined,
+  options: CommonOptions & Readonly<{ sample?: boolean }>,
+): Promise<void> {
+  return runService({
+    source: configSource('dev', file, options),
+    http: ({ http }) => ['reader.http.listener', http],
+    async start(service) {
+      const { config, clock, logger, onStop } = service;
+      const dependencies = await openWritePath(service);
+      const { index } = dependencies;
+      const writer = new ProduceWriter(config.produce, dependencies);
+      onStop(() => writer.close());
+      if (options.sample) await fillSampleTopic(index, writer, clock);
+
+      const { maxRequestBytes } = config.limits;
+      const broker = await startDevBroker({
+        index,
+        writer,
+        clock,
+        logger,
+        settings: config.dev,
+        maxRequestBytes,
+      });
+      onStop(() => broker.close());
+      await startReadPath(service, {
+        index,
+        broker: { bootstrapServers: [broker.address], protocol: 'PLAINTEXT', tls: null },
+        archive: null,
+      });
+      return banner(config, options.sample ?? false);
+    },
+  });
+}
+
+function banner({ listener, http, storage }: Config, sample: boolean): string {
+  const address = formatAddress(listener.advertised);
+  const topic = sample ? SAMPLE.topic : 'my-topic';
+  const records = SAMPLE.partitions * SAMPLE.recordsPerPartition;
+  return `
+Hedgerow is ready at ${address}, with a dev broker behind it.
+  Objects  ${storage.kind === 'directory' ? storage.path : storage.kind}
+  Metrics  http://${formatAddress(http)}/metrics
+
+${sample ? `The topic "${topic}" starts with ${records} records.` : 'A topic is created when it is first used.'} Consume with kafkajs:
+
+  import { Kafka } from 'kafkajs';
+  const consumer = new Kafka({ brokers: ['${address}'] }).consumer({ groupId: 'demo' });
+  await consumer.subscribe({ topic: '${topic}', fromBeginning: true });
+  await consumer.run({ eachMessage: async ({ message }) => console.log(\`\${message.value}\`) });
+
+or with kcat:
+
+  kcat -b ${address} -C -t ${topic} -e
+
+`;
+}

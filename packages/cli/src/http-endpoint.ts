@@ -1,0 +1,30 @@
+import { once } from 'node:events';
+import { createServer, type Server } from 'node:http';
+import type { HostPort } from '@hedgerow/config';
+
+export type EndpointOptions = Readonly<{ scrape: () => Promise<string>; isReady: () => boolean }>;
+
+const MAX_CONNECTIONS = 100;
+
+/** `/metrics`, `/healthz` and `/readyz`. */
+export async function startHttpEndpoint(
+  { host, port }: HostPort,
+  { scrape, isReady }: EndpointOptions,
+): Promise<Server> {
+  const answer = async (path: string | undefined): Promise<[status: number, body: string]> => {
+    if (path === '/metrics') return [200, await scrape()];
+    if (path === '/healthz') return [200, 'ok\n'];
+    if (path === '/readyz') return isReady() ? [200, 'ready\n'] : [503, 'not ready\n'];
+    return [404, 'Try /metrics, /healthz or /readyz\n'];
+  };
+  const server = createServer({ requestTimeout: 10_000, headersTimeout: 10_000 }, (request, response) => {
+    answer(request.url?.split('?')[0]).then(
+      ([status, body]) =>
+        response.writeHead(status, { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' }).end(body),
+      () => response.writeHead(500).end(),
+    );
+  });
+  server.maxConnections = MAX_CONNECTIONS;
+  await once(server.listen({ host: host || undefined, port }), 'listening');
+  return server;
+}

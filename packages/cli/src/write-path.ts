@@ -1,0 +1,33 @@
+import { openOwnIndex } from '@hedgerow/control-plane';
+import { openStore } from '@hedgerow/storage';
+import { Janitor, type WriterDependencies } from '@hedgerow/writer';
+import type { Service } from './service.js';
+
+/** Uploads, and the janitor's deletes. */
+const WRITER_CONNECTIONS = 32;
+
+/** The index and the store for a command that writes, with the janitor that cleans up after it. */
+export async function openWritePath({
+  config,
+  clock,
+  logger,
+  memory,
+  onStop,
+}: Service): Promise<WriterDependencies> {
+  const index = await openOwnIndex(config.index, { clock, logger });
+  onStop(() => index.close());
+  const store = await openStore(config.storage, { clock, logger, maxConnections: WRITER_CONNECTIONS });
+  onStop(() => store.close());
+  const dependencies = {
+    index,
+    store,
+    clock,
+    logger,
+    budget: memory,
+    objectKeyPrefix: config.objectKeyPrefix,
+  };
+  const janitor = new Janitor(config.janitor, dependencies);
+  janitor.start();
+  onStop(() => janitor.stop());
+  return dependencies;
+}
