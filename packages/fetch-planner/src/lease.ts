@@ -59,6 +59,7 @@ export class Lease {
     }
     this.#neededEnds.clear();
     this.#bySpan.clear();
+    this.#pending = 0;
   }
 
   /** @internal */

@@ -1,1 +1,3 @@
 export { ManualClock, settle } from './manual-clock.js';
+export { type ManualRead, ManualStore, patternBytes } from './manual-store.js';
+export { RecordingTelemetry } from './recording-telemetry.js';
