@@ -10,5 +10,4 @@ export {
 export { ConfigError, formatProblem, type Problem } from './problems.js';
 export { parseProperties } from './properties.js';
 export { renderConfigurationReference } from './reference/render.js';
-export { readS3CredentialsFile } from './s3-credentials-file.js';
 export type * from './settings.js';

@@ -89,7 +89,7 @@ export type ReaderSettings = Readonly<{
 export type S3Credentials =
   | Readonly<{ kind: 'default' }>
   | Readonly<{ kind: 'static'; accessKeyId: string; secretAccessKey: string; sessionToken?: string }>
-  /** A properties file that changes while we run: read it with `readS3CredentialsFile`. */
+  /** A properties file that changes while we run: read it with `parseProperties`. */
   | Readonly<{ kind: 'file'; path: string }>;
 
 export type S3Settings = Readonly<{

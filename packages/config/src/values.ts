@@ -5,7 +5,7 @@ import { type Environment, hasPlaceholder, resolvePlaceholders } from './placeho
 import { InvalidValue } from './problems.js';
 import { trimAsJava } from './properties.js';
 
-const INLINE_COMMENT = /\s(?:#|;\s|\/\/\s).*$/s;
+const INLINE_COMMENT = /\s#.*$/s;
 const QUOTED = /^(["'\u201c\u2018]).*["'\u201d\u2019]$/s;
 /** Too short and plain to be a neighbouring line that a stray backslash pulled in. */
 const SAFE_TO_REPEAT = /^[\w .,:/+%-]{1,40}$/;

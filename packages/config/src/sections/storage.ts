@@ -1,7 +1,6 @@
 import { join } from 'node:path';
 import type { Key } from '../keys/table.js';
 import { readSmallFile } from '../properties.js';
-import { readS3CredentialsFile } from '../s3-credentials-file.js';
 import type {
   AzureCredentials,
   GcsCredentials,
@@ -70,10 +69,9 @@ function atMostOne<K extends Key>(values: Values, ...keys: K[]): K | undefined {
 function readablePath(
   values: Values,
   key: `${typeof AWS}credentials.file` | `${typeof GCS}credentials.path`,
-  read: (path: string) => unknown,
 ): string {
   const path = values.get(key);
-  if (path) values.attempt(key, () => read(path));
+  if (path) values.attempt(key, () => readSmallFile(path));
   return path ?? '';
 }
 
@@ -97,7 +95,7 @@ function s3Credentials(values: Values): S3Credentials {
   const form = atMostOne(values, staticKey, `${AWS}credentials.file`, `${AWS}credentials.provider.class`);
   values.get(`${AWS}credentials.provider.class`);
   if (form === `${AWS}credentials.file`)
-    return { kind: 'file', path: readablePath(values, `${AWS}credentials.file`, readS3CredentialsFile) };
+    return { kind: 'file', path: readablePath(values, `${AWS}credentials.file`) };
   if (form !== staticKey) return { kind: 'default' };
   return {
     kind: 'static',
@@ -117,7 +115,7 @@ function gcsCredentials(values: Values): GcsCredentials {
   if (form === `${GCS}credentials.json`)
     return { kind: 'json', json: values.get(`${GCS}credentials.json`) ?? '' };
   if (form === `${GCS}credentials.path`)
-    return { kind: 'file', path: readablePath(values, `${GCS}credentials.path`, readSmallFile) };
+    return { kind: 'file', path: readablePath(values, `${GCS}credentials.path`) };
   const useDefault = values.required(
     `${GCS}credentials.default`,
     `unless ${GCS}credentials.json or .path is set`,
