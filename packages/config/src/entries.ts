@@ -51,6 +51,7 @@ function readFileEntries(file: string, { warnings }: Findings): Map<string, Entr
     }
     entries.set(key, entry);
   }
+  if (entries.size === 0) warnings.push({ message: `${file} sets no keys` });
   return entries;
 }
 

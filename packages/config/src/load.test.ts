@@ -127,6 +127,10 @@ describe('files as people save them', () => {
     expect(loaded.warnings).toMatchObject([{ key: PASSWORD, message: expect.stringMatching(/Latin-1/) }]);
   });
 
+  it('warns of a file that is empty', () => {
+    expect(load('').warnings).toEqual([{ message: expect.stringMatching(/sets no keys/) }]);
+  });
+
   it('refuses UTF-16 with no byte-order mark', () => {
     expect(refusal(Buffer.from(brokerFile, 'utf16le')).message).toMatch(/UTF-16/);
   });

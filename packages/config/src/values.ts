@@ -104,7 +104,8 @@ export class Values {
       const repeat = !type.mask && !hasPlaceholder(written) && SAFE_TO_REPEAT.test(text);
       throw new InvalidValue(`must be ${type.expects}${repeat ? `, not "${text}"` : ''}`);
     }
-    this.texts.set(key, text);
+    // `TRUE` and `true` are one setting, which a reload must not take for a change.
+    this.texts.set(key, String(value).toLowerCase() === text.toLowerCase() ? String(value) : text);
     return value;
   }
 

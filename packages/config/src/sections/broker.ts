@@ -37,13 +37,15 @@ export function brokerSettings(values: Values): BrokerSettings | undefined {
 /** Where the reader's broker is, and what it speaks. */
 export function readerRoute(values: Values): Route | undefined {
   if (values.isSet(SERVERS)) return routeTo(values, SERVERS, PROTOCOL);
-  const listeners = fileListeners(values).filter(({ isController }) => !isController);
+  const all = fileListeners(values);
+  const listeners = all.filter(({ isController }) => !isController);
   const [only] = listeners;
   const address = only?.advertised ?? only?.bind;
   if (!only || !address || listeners.length > 1) {
     const names = listeners.map(({ name }) => name).join(', ');
+    const noController = all.length === listeners.length ? ', none of them in controller.listener.names' : '';
     const cause = only
-      ? `the file has several listeners (${names}), and an inter-broker one may trust everyone. Give the host:port of the one for clients`
+      ? `the file has several listeners (${names})${noController}, and an inter-broker one may trust everyone. Give the host:port of the one for clients`
       : "give the broker's host:port, or use the broker's own file";
     values.fail(
       SERVERS,

@@ -45,6 +45,9 @@ describe("the broker's address", () => {
 
   it('is never guessed', () => {
     expect(problem(several, serve)).toMatch(/several listeners \(INTERNAL, CLIENT\)/);
+    expect(problem({ ...several, 'controller.listener.names': 'CTRL' }, serve)).toMatch(
+      /none of them in controller.listener.names/,
+    );
     expect(problem({}, serve)).toMatch(/bootstrap.servers: is required/);
     expect(problem({ listeners: 'CLIENT://:9092' }, serve)).toMatch(/no protocol for CLIENT/);
   });
