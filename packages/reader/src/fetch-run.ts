@@ -19,7 +19,6 @@ export type FetchParts = Readonly<{
 /** Past this a fetch answers, empty if need be. Clients give a request 30 s. */
 const READ_PATIENCE_MS = 15_000;
 const SHORTEST_FAILURE_PAUSE_MS = 500;
-const NEVER = new AbortController().signal;
 
 export function routeOf(cursor: Cursor, indexUp: boolean): Route {
   const log = cursor.known.log ?? null;
@@ -44,7 +43,7 @@ export class FetchRun {
     private readonly cursors: readonly Cursor[],
     private readonly turn: number,
   ) {
-    this.#stop = request.stop ?? NEVER;
+    this.#stop = request.stop ?? new AbortController().signal;
     this.#startedAt = parts.context.clock.now();
   }
 

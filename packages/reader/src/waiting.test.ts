@@ -1,0 +1,137 @@
+import { batchOf, rig } from './testing/rig.js';
+
+const poll = { minBytes: 1, maxWaitMs: 500 };
+
+function atTail(settings) {
+  const parts = rig(settings);
+  parts.append(0, [batchOf(['a'])]);
+  return parts;
+}
+
+describe('a long poll', () => {
+  it('ends empty at its time, leaving no timer once its session closes', async () => {
+    const { start, pass, session, clock } = atTail();
+    const pending = start([1], poll);
+    await pass(499);
+    expect(pending.result).toBeNull();
+    await pass(1);
+    expect(pending.result[0].seen).toBe('');
+    session.close();
+    expect(clock.pendingTimers).toBe(0);
+  });
+
+  it('is woken by a commit within one poll interval', async () => {
+    const { start, pass, append } = atTail();
+    const pending = start([1], poll);
+    await pass(50);
+    append(0, [batchOf(['b'])]);
+    await pass(10);
+    expect(pending.result[0].seen).toBe('1:b');
+  });
+
+  it('waits for its minimum of bytes', async () => {
+    const { start, pass, append } = atTail();
+    const pending = start([0], { ...poll, minBytes: 1000 });
+    await pass(50);
+    expect(pending.result).toBeNull();
+    append(0, [batchOf(['b'.repeat(1000)])]);
+    await pass(10);
+    expect(pending.result[0].seen).toBe('0:a 1:bbb');
+  });
+
+  it('ends when it is told to, and when the index fails', async () => {
+    const { start, pass, index, reader } = atTail();
+    const stop = new AbortController();
+    const [stopped, failed] = [
+      start([1], { ...poll, stop: stop.signal }),
+      start([1], { ...poll, from: reader.openSession() }),
+    ];
+    await pass(5);
+    stop.abort();
+    await pass(0);
+    expect([stopped.result[0].seen, failed.result]).toEqual(['', null]);
+    index.down = true;
+    await pass(10);
+    expect(failed.result).toEqual([{ reason: 'index' }]);
+  });
+
+  it('costs the index and the store no more for 200 consumers than for one', async () => {
+    const cost = async (consumers) => {
+      const { start, pass, append, index, store, reader } = atTail();
+      const fetches = Array.from({ length: consumers }, () =>
+        start([1], { ...poll, from: reader.openSession() }),
+      );
+      await pass(100);
+      append(0, [batchOf(['b'])]);
+      await pass(10);
+      expect(new Set((await Promise.all(fetches.map(({ done }) => done))).map(([{ seen }]) => seen))).toEqual(
+        new Set(['1:b']),
+      );
+      return [index.queries, store.reads.length];
+    };
+    expect(await cost(200)).toEqual(await cost(1));
+  });
+});
+
+describe('with one read stalled', () => {
+  function straggling(settings) {
+    const parts = atTail(settings);
+    const { objectKey } = parts.append(1, [batchOf(['x'])]);
+    parts.store.onRead = (read) => read.key === objectKey || read.send();
+    return parts;
+  }
+
+  it('answers with the rest, and serves the straggler from the same read next time', async () => {
+    const { start, fetch, pass, store } = straggling();
+    const pending = start([0, 0], poll);
+    await pass(5);
+    expect(pending.result.map(({ seen }) => seen)).toEqual(['0:a', '']);
+    store.openReads[0].send();
+    expect((await fetch([1, 0]))[1].seen).toBe('0:x');
+    expect(store.reads).toHaveLength(2);
+  });
+
+  it('waits for it when set to', async () => {
+    const { start, pass, store } = straggling({ stragglerWaitMs: Number.POSITIVE_INFINITY });
+    const pending = start([0, 0], poll);
+    await pass(600);
+    store.openReads[0].send();
+    expect((await pending.done).map(({ seen }) => seen)).toEqual(['0:a', '0:x']);
+  });
+});
+
+describe('a consumer that catches up', () => {
+  function backlog() {
+    const parts = rig();
+    for (let row = 0; row < 300; row++) parts.append(0, [batchOf(['a'.repeat(1000)])], { committedAtMs: 0 });
+    return parts;
+  }
+
+  it('is read ahead of, with each object read once and few index queries', async () => {
+    const { fetch, pass, store, index, telemetry } = backlog();
+    for (let offset = 0; offset < 300; offset += 2) {
+      expect((await fetch([offset], { partitionMaxBytes: 2200 }))[0].seen).toBe(
+        `${offset}:aaa ${offset + 1}:aaa`,
+      );
+      await pass(0);
+    }
+    expect(store.reads).toHaveLength(300);
+    expect(telemetry.sum('hedgerow.ranges', { source: 'store' })).toBeLessThan(10);
+    expect(index.queries).toBeLessThan(20);
+  });
+
+  it('is not read ahead of when it seeks at random', async () => {
+    const { fetch, store } = backlog();
+    for (let seek = 0; seek < 20; seek++) await fetch([(seek * 97) % 290], { partitionMaxBytes: 1000 });
+    expect(store.reads).toHaveLength(20);
+  });
+
+  it('gives its memory back once it has been idle', async () => {
+    const { fetch, pass, clock, memory } = backlog();
+    for (let offset = 0; offset < 10; offset++) await fetch([offset], { partitionMaxBytes: 1000 });
+    await pass(0);
+    expect(memory.usedBytes).toBeGreaterThan(0);
+    await clock.advance(10_000);
+    expect([memory.usedBytes, clock.pendingTimers]).toEqual([0, 0]);
+  });
+});
