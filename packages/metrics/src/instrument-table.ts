@@ -1,4 +1,4 @@
-import type { Counter, Histogram, Meter, ObservableGauge } from '@opentelemetry/api';
+import type { Counter, Histogram, Meter, Observable } from '@opentelemetry/api';
 
 type Description = Readonly<{
   name: string;
@@ -12,9 +12,10 @@ type Description = Readonly<{
 
 type CounterDefinition = Description & Readonly<{ kind: 'counter' }>;
 type GaugeDefinition = Description & Readonly<{ kind: 'gauge' }>;
+type TotalDefinition = Description & Readonly<{ kind: 'total' }>;
 type HistogramDefinition = Description & Readonly<{ kind: 'histogram'; buckets: readonly number[] }>;
 
-export type Definition = CounterDefinition | GaugeDefinition | HistogramDefinition;
+export type Definition = CounterDefinition | GaugeDefinition | TotalDefinition | HistogramDefinition;
 
 /** One table gives a package its instruments and the reference page its rows. */
 export type InstrumentTable = Readonly<Record<string, Definition>>;
@@ -22,7 +23,8 @@ export type InstrumentTable = Readonly<Record<string, Definition>>;
 export type Instruments<Table extends InstrumentTable> = {
   readonly [Key in keyof Table]: {
     counter: Counter;
-    gauge: ObservableGauge;
+    gauge: Observable;
+    total: Observable;
     histogram: Histogram;
   }[Table[Key]['kind']];
 };
@@ -42,6 +44,11 @@ export function gauge(description: Description): GaugeDefinition {
   return { ...description, kind: 'gauge' };
 }
 
+/** A counter that is read when scraped, like a gauge. */
+export function total(description: Description): TotalDefinition {
+  return { ...description, kind: 'total' };
+}
+
 export function histogram(description: Description): HistogramDefinition {
   const buckets = description.unit ? { s: SECONDS, By: BYTES }[description.unit] : COUNTS;
   return { ...description, kind: 'histogram', buckets };
@@ -51,10 +58,11 @@ export function createInstruments<Table extends InstrumentTable>(
   meter: Meter,
   table: Table,
 ): Instruments<Table> {
-  const create = (definition: Definition): Counter | ObservableGauge | Histogram => {
+  const create = (definition: Definition): Counter | Observable | Histogram => {
     const { name, description, unit } = definition;
     const options = { description, unit };
     if (definition.kind === 'counter') return meter.createCounter(name, options);
+    if (definition.kind === 'total') return meter.createObservableCounter(name, options);
     if (definition.kind === 'gauge') return meter.createObservableGauge(name, options);
     return meter.createHistogram(name, {
       ...options,

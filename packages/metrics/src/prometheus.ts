@@ -4,6 +4,14 @@ import { MeterProvider } from '@opentelemetry/sdk-metrics';
 
 export type PrometheusMeter = Readonly<{ meter: Meter; scrape: () => Promise<string> }>;
 
+const UNIT_SUFFIXES: Readonly<Record<string, string>> = { s: 'seconds', By: 'bytes' };
+
+/** OpenTelemetry's rule for Prometheus names. The exporter applies all of it but this. */
+export function withUnitSuffix(name: string, unit: string | undefined): string {
+  const suffix = UNIT_SUFFIXES[unit ?? ''];
+  return !suffix || name.endsWith(suffix) ? name : `${name}_${suffix}`;
+}
+
 export function createPrometheusMeter(): PrometheusMeter {
   const exporter = new PrometheusExporter({ preventServerStart: true });
   const provider = new MeterProvider({ readers: [exporter] });
@@ -18,6 +26,16 @@ export function createPrometheusMeter(): PrometheusMeter {
   );
   return {
     meter: provider.getMeter('hedgerow'),
-    scrape: async () => serializer.serialize((await exporter.collect()).resourceMetrics),
+    async scrape() {
+      const { resource, scopeMetrics } = (await exporter.collect()).resourceMetrics;
+      const suffixed = scopeMetrics.map(({ scope, metrics }) => ({
+        scope,
+        metrics: metrics.map(({ descriptor, ...metric }) => ({
+          ...metric,
+          descriptor: { ...descriptor, name: withUnitSuffix(descriptor.name, descriptor.unit) },
+        })),
+      }));
+      return serializer.serialize({ resource, scopeMetrics: suffixed });
+    },
   };
 }

@@ -1,4 +1,4 @@
-import { counter, gauge } from './instrument-table.js';
+import { counter, gauge, total } from './instrument-table.js';
 
 export const serverInstruments = {
   connections: gauge({ name: 'hedgerow.connections', description: 'Open client connections' }),
@@ -46,7 +46,7 @@ export const processInstruments = {
     labels: { kind: 'limit, used, resident' },
   }),
   memoryWaiters: gauge({ name: 'hedgerow.memory.waiters', description: 'Requests waiting for memory' }),
-  cpu: gauge({ name: 'hedgerow.cpu.time', unit: 's', description: 'CPU time that the process has used' }),
+  cpu: total({ name: 'hedgerow.cpu.time', unit: 's', description: 'CPU time that the process has used' }),
   reloads: counter({
     name: 'hedgerow.config.reloads',
     description: 'Reloads on SIGHUP',
