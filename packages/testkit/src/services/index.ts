@@ -1,0 +1,20 @@
+export { type Certificates, createCertificates, type Identity } from './certificates.js';
+export { Child, type Command, type Outcome, run } from './child.js';
+export { eventually } from './eventually.js';
+export { KAFKA_VERSION, kafkaJars, runKafkaTool } from './java.js';
+export { type KafkaBroker, type KafkaCluster, type KafkaOptions, startKafka } from './kafka.js';
+export type { Acl, KafkaSecurity, SaslMechanism } from './kafka-security.js';
+export type { Service } from './launcher.js';
+export {
+  type Azurite,
+  type Minio,
+  type ObjectStoreService,
+  startAzurite,
+  startFakeGcs,
+  startMinio,
+} from './object-stores.js';
+export { repoRoot, tempDir } from './paths.js';
+export { freePort, freePortBlock } from './ports.js';
+export { type Database, type Postgres, type PostgresReplica, startPostgres } from './postgres.js';
+export { type Properties, writeProperties } from './properties.js';
+export { type RedisCluster, type RedisServer, startRedis, startRedisCluster } from './redis.js';

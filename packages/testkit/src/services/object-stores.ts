@@ -1,0 +1,186 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { eventually } from './eventually.js';
+import { installConda, installOnce, runTool } from './install.js';
+import { type LaunchOptions, launch, type Service } from './launcher.js';
+import { tempDir } from './paths.js';
+import { acceptsConnections, answersOk, freePort, LOOPBACK } from './ports.js';
+
+const BUCKET = 'hedgerow';
+const BACKENDS = 'io.aiven.inkless.storage_backend';
+const AZURITE_VERSION = '3.35.0';
+const FAKE_GCS_VERSION = '1.56.1';
+
+export interface ObjectStoreService extends Service {
+  readonly port: number;
+  /** `http://127.0.0.1:PORT`. */
+  readonly endpoint: string;
+  /** A bucket, or on Azure a container, that exists already. */
+  readonly bucket: string;
+  /** The `inkless.storage.*` keys that reach the bucket. */
+  readonly properties: Record<string, string>;
+  /** The same keys for reaching it through a proxy such as the slow store. */
+  propertiesVia(endpoint: string): Record<string, string>;
+}
+
+function describeStore(
+  service: Service,
+  port: number,
+  propertiesVia: (endpoint: string) => Record<string, string>,
+): ObjectStoreService {
+  const endpoint = `http://${LOOPBACK}:${port}`;
+  return Object.assign(service, {
+    port,
+    endpoint,
+    bucket: BUCKET,
+    properties: propertiesVia(endpoint),
+    propertiesVia,
+  });
+}
+
+const S3_ACCESS = {
+  region: 'us-east-1',
+  credentials: { accessKeyId: 'test-access-key', secretAccessKey: 'test-secret-key' },
+} as const;
+
+export function s3Properties(endpoint: string): Record<string, string> {
+  return {
+    'inkless.storage.backend.class': `${BACKENDS}.s3.S3Storage`,
+    'inkless.storage.s3.bucket.name': BUCKET,
+    'inkless.storage.s3.region': S3_ACCESS.region,
+    'inkless.storage.s3.endpoint.url': endpoint,
+    'inkless.storage.s3.path.style.access.enabled': 'true',
+    'inkless.storage.aws.access.key.id': S3_ACCESS.credentials.accessKeyId,
+    'inkless.storage.aws.secret.access.key': S3_ACCESS.credentials.secretAccessKey,
+  };
+}
+
+export type Minio = ObjectStoreService & typeof S3_ACCESS;
+
+export const installMinio = (): Promise<string> => installConda('minio-server', '>=2024');
+
+export async function startMinio({ local }: LaunchOptions = {}): Promise<Minio> {
+  const port = await freePort();
+  const env = {
+    MINIO_ROOT_USER: S3_ACCESS.credentials.accessKeyId,
+    MINIO_ROOT_PASSWORD: S3_ACCESS.credentials.secretAccessKey,
+    MINIO_UPDATE: 'off',
+    MINIO_CALLHOME_ENABLE: 'off',
+    MINIO_BROWSER: 'off',
+  };
+  const service = await launch({
+    port,
+    container: !local && {
+      image: 'minio/minio:RELEASE.2025-09-07T16-13-09Z',
+      args: ['server', '/data', `--address=:${port}`],
+      env,
+    },
+    local: async () => {
+      const home = tempDir('minio');
+      return {
+        program: join(await installMinio(), 'minio'),
+        args: ['server', join(home, 'data'), `--address=${LOOPBACK}:${port}`, '--quiet'],
+        env: { ...env, HOME: home },
+      };
+    },
+    isReady: () => answersOk(`http://${LOOPBACK}:${port}/minio/health/cluster`),
+  });
+  const minio = Object.assign(describeStore(service, port, s3Properties), S3_ACCESS);
+  const { CreateBucketCommand, S3Client } = await import('@aws-sdk/client-s3');
+  const client = new S3Client({
+    region: minio.region,
+    credentials: { ...minio.credentials },
+    endpoint: minio.endpoint,
+    forcePathStyle: true,
+  });
+  await eventually(() => client.send(new CreateBucketCommand({ Bucket: BUCKET })));
+  client.destroy();
+  return minio;
+}
+
+const AZURE_ACCOUNT = { accountName: 'hedgerowtest', accountKey: btoa('test-account-key') } as const;
+
+export type Azurite = ObjectStoreService & typeof AZURE_ACCOUNT & Readonly<{ connectionString: string }>;
+
+export function installAzurite(): Promise<string> {
+  return installOnce('azurite', AZURITE_VERSION, (cwd) => {
+    mkdirSync(cwd);
+    writeFileSync(join(cwd, 'package.json'), '{"private":true}');
+    const quiet = ['--ignore-scripts', '--no-audit', '--no-fund', '--no-update-notifier'];
+    return runTool('npm', ['install', '--prefix', cwd, ...quiet, `azurite@${AZURITE_VERSION}`], { cwd });
+  });
+}
+
+export async function startAzurite({ local }: LaunchOptions = {}): Promise<Azurite> {
+  const port = await freePort();
+  const { accountName, accountKey } = AZURE_ACCOUNT;
+  const env = { AZURITE_ACCOUNTS: `${accountName}:${accountKey}` };
+  const flags = ['--blobPort', String(port), '--disableTelemetry', '--skipApiVersionCheck', '--silent'];
+  const service = await launch({
+    port,
+    container: !local && {
+      image: `mcr.microsoft.com/azure-storage/azurite:${AZURITE_VERSION}`,
+      args: ['azurite-blob', '--blobHost', '0.0.0.0', ...flags],
+      env,
+    },
+    local: async () => ({
+      program: join(await installAzurite(), 'node_modules/.bin/azurite-blob'),
+      args: ['--blobHost', LOOPBACK, '--location', tempDir('azurite'), ...flags],
+      env,
+    }),
+    isReady: () => acceptsConnections(port),
+  });
+  const connectionStringVia = (endpoint: string): string =>
+    `DefaultEndpointsProtocol=http;AccountName=${accountName};AccountKey=${accountKey};BlobEndpoint=${endpoint}/${accountName};`;
+  const store = describeStore(service, port, (endpoint) => ({
+    'inkless.storage.backend.class': `${BACKENDS}.azure.AzureBlobStorage`,
+    'inkless.storage.azure.container.name': BUCKET,
+    'inkless.storage.azure.connection.string': connectionStringVia(endpoint),
+  }));
+  const connectionString = connectionStringVia(store.endpoint);
+  const { BlobServiceClient } = await import('@azure/storage-blob');
+  await BlobServiceClient.fromConnectionString(connectionString).createContainer(BUCKET);
+  return Object.assign(store, AZURE_ACCOUNT, { connectionString });
+}
+
+export function installFakeGcs(): Promise<string> {
+  const module = `github.com/fsouza/fake-gcs-server@v${FAKE_GCS_VERSION}`;
+  // Compiling its dependencies is most of a first run's set-up, and optimizing them is not worth the wait.
+  return installOnce('fake-gcs-server', FAKE_GCS_VERSION, (directory) =>
+    runTool('go', ['install', '-gcflags=all=-N -l -dwarf=false', '-ldflags=-s -w', module], {
+      env: { GOBIN: directory, CGO_ENABLED: '0', GOGC: '400' },
+    }),
+  );
+}
+
+export async function startFakeGcs({ local }: LaunchOptions = {}): Promise<ObjectStoreService> {
+  const port = await freePort();
+  const address = `${LOOPBACK}:${port}`;
+  const flags = [
+    '-scheme=http',
+    `-port=${port}`,
+    `-public-host=${address}`,
+    `-external-url=http://${address}`,
+    '-log-level=error',
+  ];
+  const service = await launch({
+    port,
+    container: !local && { image: `fsouza/fake-gcs-server:${FAKE_GCS_VERSION}`, args: flags },
+    local: async () => ({
+      program: join(await installFakeGcs(), 'fake-gcs-server'),
+      args: [...flags, `-host=${LOOPBACK}`, `-filesystem-root=${tempDir('gcs')}`],
+    }),
+    isReady: () => answersOk(`http://${address}/storage/v1/b`),
+  });
+  const created = await fetch(`http://${address}/storage/v1/b`, {
+    method: 'POST',
+    body: JSON.stringify({ name: BUCKET }),
+  });
+  if (!created.ok) throw new Error(`fake-gcs-server made no bucket: ${await created.text()}`);
+  return describeStore(service, port, (endpoint) => ({
+    'inkless.storage.backend.class': `${BACKENDS}.gcs.GcsStorage`,
+    'inkless.storage.gcs.bucket.name': BUCKET,
+    'inkless.storage.gcs.endpoint.url': endpoint,
+    'inkless.storage.gcs.credentials.default': 'false',
+  }));
+}
