@@ -1,4 +1,4 @@
-import { generateKeyPairSync } from 'node:crypto';
+import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { join } from 'node:path';
@@ -113,6 +113,18 @@ describe('S3', () => {
     await expect(readAll(checking, 'a', 0, 1)).rejects.toMatchObject(denied('NODE_EXTRA_CA_CERTS'));
     const trusting = await openStore(settingsFor.s3(secure.url, { verifyCertificate: false }));
     expect(String(await readAll(trusting, 'a', 0, 1))).toBe('x');
+    await secure.close();
+  });
+
+  it('keeps concurrent large reads apart over TLS', async () => {
+    const secure = await startSecureServer();
+    const bodies = [0, 1, 2, 3, 4, 5, 6, 7].map(() => randomBytes(2_000_000));
+    secure.answer = (response, { url }) =>
+      response.writeHead(200, { 'content-length': 2_000_000 }).end(bodies[url.match(/\d/)[0]]);
+    const store = await openStore(settingsFor.s3(secure.url, { verifyCertificate: false }));
+    const reads = await Promise.all(bodies.map((_, index) => readAll(store, String(index), 0, 2_000_000)));
+    expect(Buffer.concat(reads).equals(Buffer.concat(bodies))).toBe(true);
+    expect(secure.connections).toBe(4);
     await secure.close();
   });
 
