@@ -49,13 +49,19 @@ export type ArchiveAppend = PartitionId &
 export type Archive = PartitionId &
   Readonly<{
     topicName: string;
+    clusterId: string;
     logStartOffset: bigint;
     nextOffset: bigint;
     byteSize: number;
     lastBatch: LastBatch | null;
-    /** Why the partition is no longer archived. What it holds is still served. */
+    /** Why the partition is no longer archived. */
     stoppedReason: string | null;
+    /** Kept, but invisible to readers. */
+    withheld: boolean;
   }>;
+
+export type NewArchive = PartitionId &
+  Readonly<{ topicName: string; clusterId: string; startOffset: bigint }>;
 
 /** Offsets that the broker deleted before they were archived. `endOffset` is excluded. */
 export type Gap = PartitionId & Readonly<{ startOffset: bigint; endOffset: bigint }>;
@@ -93,14 +99,15 @@ export interface OwnIndex extends BatchIndex {
   commitArchive(object: UploadedObject, appends: readonly ArchiveAppend[]): Promise<boolean[]>;
 
   /** Starts empty archives. Partitions that have a log, and deleted topics, are left as they are. */
-  createArchives(
-    archives: readonly (PartitionId & Readonly<{ topicName: string; startOffset: bigint }>)[],
-  ): Promise<void>;
+  createArchives(archives: readonly NewArchive[]): Promise<void>;
   listArchives(): Promise<Archive[]>;
-  /** `null` lets it run again. */
-  setArchiveStopped(partition: PartitionId, reason: string | null): Promise<void>;
-  /** Leaves the watermark alone, so that every offset below it has a row at or after it. */
-  recordGap(gap: Gap): Promise<void>;
+  /** It runs again, and is no longer withheld, once it has been trimmed to its end. */
+  stopArchive(partition: PartitionId, stop: Readonly<{ reason: string; withhold: boolean }>): Promise<void>;
+  /**
+   * Resolves with how many of the offsets are news: not stored, trimmed or in an earlier gap.
+   * Leaves the watermark alone, so that every offset below it has a row at or after it.
+   */
+  recordGap(gap: Gap): Promise<bigint>;
   listGaps(): Promise<Gap[]>;
 
   /**
@@ -108,7 +115,7 @@ export interface OwnIndex extends BatchIndex {
    * Resolves with the log start, or `null` for a partition with no log.
    */
   trim(partition: PartitionId, offset: bigint): Promise<bigint | null>;
-  /** Trims whole rows from the start of each archive. */
+  /** Trims whole rows from the start of each archive. A stopped one is kept as it is, for the operator to judge. */
   enforceRetention(retention: Retention): Promise<void>;
   /** Finishes trims and deletions that were cut short, and withdraws claims older than `maxUploadAgeMs`. */
   sweep(maxUploadAgeMs: number): Promise<void>;

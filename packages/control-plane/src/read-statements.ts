@@ -60,6 +60,7 @@ export function readStatements(dialect: Dialect, layout: Layout): ReadStatements
     ? 'l.log_start_offset, l.high_watermark, 0, NULL, l.archived'
     : `l.log_start_offset, l.high_watermark, l.diskless_start_offset, ${layout.remoteLogStartOffset}, 0`;
   const samePartition = 'topic_id = w.topic_id AND partition = w.partition';
+  const visibleLog = own ? `${samePartition} AND withheld = 0` : samePartition;
   const file = dialect.firstRow('files', 'f', 'file_id = w.file_id');
   const oneRow = (condition: string): string => `
     SELECT ${rowColumns}
@@ -90,11 +91,11 @@ export function readStatements(dialect: Dialect, layout: Layout): ReadStatements
       )
       SELECT w.n, w.step, ${logColumns}, ${rowColumns}
       FROM walk w
-      LEFT JOIN ${dialect.firstRow('logs', 'l', `w.step = 0 AND ${samePartition}`)}
+      LEFT JOIN ${dialect.firstRow('logs', 'l', `w.step = 0 AND ${visibleLog}`)}
       LEFT JOIN ${file}`,
     readLogs: `
       SELECT w.n, ${logColumns}
-      FROM (${dialect.selectRows(PARTITION_COLUMNS)}) w LEFT JOIN ${dialect.firstRow('logs', 'l', samePartition)}`,
+      FROM (${dialect.selectRows(PARTITION_COLUMNS)}) w LEFT JOIN ${dialect.firstRow('logs', 'l', visibleLog)}`,
     rowByTime: oneRow(`last_offset >= ${firstCandidate} AND ${ROW_TIME} >= $4 ORDER BY b.last_offset`),
     rowWithMaxTime: oneRow(`last_offset >= $3 ORDER BY ${ROW_TIME} DESC, b.last_offset`),
   };

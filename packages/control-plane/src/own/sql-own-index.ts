@@ -6,6 +6,7 @@ import type {
   Gap,
   GroupOffset,
   LoadedObject,
+  NewArchive,
   OwnIndex,
   ProducedRun,
   ProduceOutcome,
@@ -19,28 +20,22 @@ import { type Databases, SqlBatchIndex } from '../sql-batch-index.js';
 import * as commits from './commits.js';
 import { MARKER_TABLE } from './migrations.js';
 import * as topics from './topics.js';
-import { dropPendingRows, raiseLogStart, removeTopic, retainedFrom } from './trimming.js';
+import { dropPendingRows, raiseLogStart, recordGap, removeTopic, retainedFrom } from './trimming.js';
 
-function archiveOf([
-  topicId,
-  partition,
-  topicName,
-  start,
-  next,
-  bytes,
-  epoch,
-  crc,
-  stoppedReason,
-]: Row): Archive {
+function archiveOf(row: Row): Archive {
+  const [topicId, partition, topicName, clusterId, start, next, bytes, epoch, crc, stoppedReason, withheld] =
+    row;
   return {
     topicId: String(topicId),
     partition: Number(partition),
     topicName: String(topicName),
+    clusterId: String(clusterId),
     logStartOffset: bigintOf(start),
     nextOffset: bigintOf(next),
     byteSize: Number(bytes),
     lastBatch: crc === null ? null : { leaderEpoch: Number(epoch), crc: Number(crc) },
     stoppedReason: stoppedReason as string | null,
+    withheld: Number(withheld) === 1,
   };
 }
 
@@ -114,33 +109,34 @@ export class SqlOwnIndex extends SqlBatchIndex implements OwnIndex {
     return commits.commitArchive(this.#database, object, appends, this.#clock.epochMs());
   }
 
-  createArchives(archives: Parameters<OwnIndex['createArchives']>[0]): Promise<void> {
+  createArchives(archives: readonly NewArchive[]): Promise<void> {
     const { dialect } = this.#database;
     return this.#database.transaction((transaction) =>
-      topics.createMissingLogs(transaction, dialect, archives, true),
+      topics.createMissingLogs(transaction, dialect, archives),
     );
   }
 
   async listArchives(): Promise<Archive[]> {
     const rows = await this.#database.query(
-      `SELECT topic_id, partition, topic_name, log_start_offset, high_watermark, byte_size,
-         last_leader_epoch, last_batch_crc, stopped_reason
+      `SELECT topic_id, partition, topic_name, cluster_id, log_start_offset, high_watermark, byte_size,
+         last_leader_epoch, last_batch_crc, stopped_reason, withheld
        FROM logs WHERE archived = 1 ORDER BY topic_id, partition`,
     );
     return rows.map(archiveOf);
   }
 
-  async setArchiveStopped({ topicId, partition }: PartitionId, reason: string | null): Promise<void> {
-    const sql = 'UPDATE logs SET stopped_reason = $3 WHERE topic_id = $1 AND partition = $2 AND archived = 1';
-    await this.#write(sql, [topicId, partition, reason]);
+  async stopArchive(
+    { topicId, partition }: PartitionId,
+    stop: Parameters<OwnIndex['stopArchive']>[1],
+  ): Promise<void> {
+    await this.#write(
+      'UPDATE logs SET stopped_reason = $3, withheld = $4 WHERE topic_id = $1 AND partition = $2 AND archived = 1',
+      [topicId, partition, stop.reason, Number(stop.withhold)],
+    );
   }
 
-  async recordGap({ topicId, partition, startOffset, endOffset }: Gap): Promise<void> {
-    await this.#write(
-      `INSERT INTO gaps SELECT topic_id, partition, $3, $4 FROM logs WHERE topic_id = $1 AND partition = $2
-       ON CONFLICT (topic_id, partition, start_offset) DO UPDATE SET end_offset = $4`,
-      [topicId, partition, startOffset, endOffset],
-    );
+  recordGap(gap: Gap): Promise<bigint> {
+    return recordGap(this.#database, gap);
   }
 
   async listGaps(): Promise<Gap[]> {
@@ -165,6 +161,7 @@ export class SqlOwnIndex extends SqlBatchIndex implements OwnIndex {
     if (retention.maxAgeMs === Infinity && retention.maxBytes === Infinity) return;
     await dropPendingRows(this.#database, this.#clock); // Sizes count rows that are still to be dropped.
     for (const archive of await this.listArchives()) {
+      if (archive.stoppedReason !== null) continue;
       const offset = await retainedFrom(this.#database, archive, retention, this.#clock.epochMs());
       if (offset > archive.logStartOffset) await this.trim(archive, offset);
     }

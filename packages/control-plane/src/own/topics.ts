@@ -17,9 +17,11 @@ const NEW_LOG_COLUMNS: Columns = {
   topic_name: 'text',
   start: 'bigint',
   archived: 'integer',
+  cluster_id: 'text',
 };
 
-type NewLog = PartitionId & Readonly<{ topicName: string; startOffset: bigint }>;
+/** Only an archive has a cluster. */
+type NewLog = PartitionId & Readonly<{ topicName: string; startOffset: bigint; clusterId?: string }>;
 
 function topicOf([topicId, name, partitionCount, timestampType]: Row): Topic {
   return {
@@ -34,18 +36,19 @@ export async function createMissingLogs(
   transaction: Queryable,
   dialect: Dialect,
   logs: readonly NewLog[],
-  archived: boolean,
 ): Promise<void> {
   const rows = logs.map((log) => [
     log.topicId,
     log.partition,
     log.topicName,
     log.startOffset,
-    Number(archived),
+    Number(log.clusterId !== undefined),
+    log.clusterId ?? null,
   ]);
   await transaction.query(
-    `INSERT INTO logs (topic_id, partition, topic_name, log_start_offset, high_watermark, archived)
-     SELECT topic_id, partition, topic_name, start, start, archived FROM (${dialect.selectRows(NEW_LOG_COLUMNS)}) w
+    `INSERT INTO logs (topic_id, partition, topic_name, log_start_offset, high_watermark, archived, cluster_id)
+     SELECT topic_id, partition, topic_name, start, start, archived, cluster_id
+     FROM (${dialect.selectRows(NEW_LOG_COLUMNS)}) w
      WHERE NOT EXISTS (SELECT 1 FROM deleted_topics WHERE topic_id = w.topic_id) ON CONFLICT DO NOTHING`,
     dialect.bindRows(NEW_LOG_COLUMNS, rows),
   );
@@ -63,7 +66,7 @@ function changeTopic(database: Database, sql: string, parameters: Row): Promise<
       topicName: topic.name,
       startOffset: 0n,
     }));
-    await createMissingLogs(transaction, database.dialect, logs, false);
+    await createMissingLogs(transaction, database.dialect, logs);
     return topic;
   });
 }

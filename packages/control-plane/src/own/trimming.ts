@@ -1,7 +1,7 @@
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import type { Clock } from '@hedgerow/runtime';
 import type { PartitionId } from '../batch-index.js';
-import type { Archive, Retention } from '../own-index.js';
+import type { Archive, Gap, Retention } from '../own-index.js';
 import { bigintOf, type Columns, type Database, type Queryable } from '../sql/database.js';
 
 /** Keeps each transaction far inside its deadline, however much is trimmed. */
@@ -59,6 +59,11 @@ export function raiseLogStart(database: Database, id: PartitionId, offset: bigin
       partition,
     );
     if (!log) return null;
+    await transaction.query(
+      `UPDATE logs SET stopped_reason = NULL, withheld = 0, last_leader_epoch = NULL, last_batch_crc = NULL
+       WHERE ${IN_PARTITION} AND high_watermark <= $3 AND stopped_reason IS NOT NULL`,
+      parameters,
+    );
     if (bigintOf(log[0]) >= offset) return bigintOf(log[0]);
     for (const sql of [
       `UPDATE logs SET log_start_offset = $3 WHERE ${IN_PARTITION}`,
@@ -70,6 +75,26 @@ export function raiseLogStart(database: Database, id: PartitionId, offset: bigin
       await transaction.query(sql, parameters);
     }
     return offset;
+  });
+}
+
+export function recordGap(database: Database, gap: Gap): Promise<bigint> {
+  const partition = [gap.topicId, gap.partition];
+  return database.transaction(async (transaction) => {
+    const [log] = await transaction.query(`SELECT high_watermark FROM logs WHERE ${IN_PARTITION}`, partition);
+    if (!log) return 0n;
+    // Another archiver, or a trim, may have got further than the caller knows.
+    let start = bigintOf(log[0]);
+    if (gap.startOffset > start) start = gap.startOffset;
+    if (start >= gap.endOffset) return 0n;
+    const parameters = [...partition, start, gap.endOffset];
+    const known = await transaction.query(
+      `DELETE FROM gaps WHERE ${IN_PARTITION} AND start_offset >= $3 AND start_offset < $4
+       RETURNING end_offset - start_offset`,
+      parameters,
+    );
+    await transaction.query('INSERT INTO gaps VALUES ($1, $2, $3, $4)', parameters);
+    return known.reduce<bigint>((news, [count]) => news - bigintOf(count), gap.endOffset - start);
   });
 }
 

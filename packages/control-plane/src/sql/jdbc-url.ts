@@ -79,8 +79,8 @@ export function parseJdbcUrl(url: string): JdbcOptions {
   for (const pair of query.split('&').filter((part) => part.trim() !== '')) {
     const [rawName = '', ...value] = pair.split('=');
     const name = rawName.trim();
-    // A name with no value may be the tail of a password that holds an unescaped ampersand.
-    const shown = value.length > 0 ? name : '(a parameter with no value)';
+    // An odd name may be the tail of a password that holds an unescaped ampersand.
+    const shown = value.length > 0 && /^[a-z]+$/i.test(name) ? name : '(a malformed parameter)';
     parameters.set(name.toLowerCase(), { name: shown, value: decode(value.join('='), shown) });
   }
   const take = (name: string): string | undefined => {

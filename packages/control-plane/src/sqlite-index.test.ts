@@ -1,0 +1,48 @@
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { silentLogger, systemClock } from '@hedgerow/runtime';
+import Libsql from 'libsql';
+import { openBatchIndex, openOwnIndex } from './index.js';
+import { OWN_LAYOUT, readStatements } from './read-statements.js';
+import { openSqlite } from './sql/sqlite.js';
+import { describeOwnIndex } from './testing/index-contract.js';
+
+const root = mkdtempSync(join(tmpdir(), 'hedgerow-index-'));
+const dependencies = { clock: systemClock, logger: silentLogger };
+let count = 0;
+const fresh = () => ({ kind: 'sqlite' as const, path: join(root, `${count++}`, 'index.db') });
+
+afterAll(() => rmSync(root, { recursive: true }));
+
+describe('the index on SQLite', () => {
+  describeOwnIndex(async () => fresh());
+
+  it('refuses tables from a later release', async () => {
+    const settings = fresh();
+    await (await openOwnIndex(settings, dependencies)).close();
+    new Libsql(settings.path).exec('UPDATE hedgerow_index SET schema_version = 99');
+    await expect(openBatchIndex(settings, dependencies)).rejects.toThrow(/version 99.*Upgrade Hedgerow/);
+  });
+
+  it('names a file that is not a database', async () => {
+    const path = join(root, 'notes.txt');
+    writeFileSync(path, 'some notes\n'.repeat(100));
+    await expect(openOwnIndex({ kind: 'sqlite', path }, dependencies)).rejects.toThrow(
+      /notes.txt.*not a database/,
+    );
+  });
+
+  it('reads by index probes alone', async () => {
+    const settings = fresh();
+    await (await openOwnIndex(settings, dependencies)).close();
+    const database = await openSqlite(settings.path, systemClock);
+    const { findBatches, readLogs, rowByTime } = readStatements(database.dialect, OWN_LAYOUT);
+    for (const sql of [findBatches, readLogs, rowByTime]) {
+      const plan = (await database.query(`EXPLAIN QUERY PLAN ${sql}`)).map((row) => row[3]).join('\n');
+      expect(plan).toMatch(/SEARCH/);
+      expect(plan).not.toMatch(/SCAN (b|f|l|batches|files|logs)\b|TEMP B-TREE|AUTOMATIC/);
+    }
+    await database.close();
+  });
+});
