@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { reasonOf } from '@hedgerow/runtime';
-import { Command } from 'commander';
+import { Command, InvalidArgumentError } from 'commander';
 import { version } from '../../../package.json';
 
 // Each command's code loads only when it runs, so that `--help` answers at once.
@@ -27,6 +27,14 @@ function command(name: string, description: string, fileIsOptional = false): Com
     );
 }
 
+function wholeNumber(text: string, bits: number): bigint {
+  if (/^\d+$/.test(text) && BigInt(text) < 2n ** BigInt(bits)) return BigInt(text);
+  throw new InvalidArgumentError(`It must be a whole number from 0 to ${2n ** BigInt(bits) - 1n}.`);
+}
+
+const partitionNumber = (text: string): number => Number(wholeNumber(text, 31));
+const offsetNumber = (text: string): bigint => wholeNumber(text, 63);
+
 command('dev', 'run a reader with a small broker of its own, on this machine', true)
   .option('--sample', 'create and fill a topic named "sample"')
   .action(async (file, options) => (await import('./commands/dev.js')).dev(file, options));
@@ -35,8 +43,33 @@ command('serve', 'run a reader beside a Kafka or Inkless broker').action(async (
   (await import('./commands/serve.js')).serve(file, options),
 );
 
+command('archive', 'copy a Kafka broker’s topics to object storage').action(async (file, options) =>
+  (await import('./commands/archive.js')).archive(file, options),
+);
+
+command('trim', 'delete a partition’s archived records below an offset')
+  .requiredOption('--topic <name>', 'the topic, by name or id')
+  .requiredOption('--partition <number>', 'the partition', partitionNumber)
+  .requiredOption('--offset <offset>', 'the first offset to keep, or "end"', (text) =>
+    text === 'end' ? text : offsetNumber(text),
+  )
+  .action(async (file, options) => (await import('./commands/trim.js')).trim(file, options));
+
+command('check', 'validate the settings, and try the broker, the index, the store and Redis')
+  .option('--probe', 'also time real reads, and show what hedging would do')
+  .option('--json', 'print JSON')
+  .action(async (file, options) => (await import('./commands/check.js')).check(file, options));
+
+command('explain', 'show what a fetch would do')
+  .requiredOption('--topic <name>', 'the topic')
+  .requiredOption('--partition <number>', 'the partition', partitionNumber)
+  .requiredOption('--offset <offset>', 'the offset to fetch', offsetNumber)
+  .option('--json', 'print JSON')
+  .action(async (file, options) => (await import('./commands/explain.js')).explain(file, options));
+
 program.parseAsync().then(
-  () => process.exit(),
+  // An SDK's idle sockets would keep the process alive. Output to a pipe has to be flushed first.
+  () => process.stdout.write('', () => process.exit()),
   (error: unknown) => {
     process.stderr.write(`hedgerow: ${reasonOf(error)}\n`);
     process.exit(1);
