@@ -5,6 +5,7 @@ import { openSharedCache } from '@hedgerow/shared-cache';
 import { ManualClock } from '@hedgerow/testkit/fakes';
 import {
   createCertificates,
+  describeWith,
   eventually,
   type RedisServer,
   startRedis,
@@ -72,11 +73,13 @@ const single = (server) => async () => {
   return { nodes: [node], url: node.url, stop: () => node.stop() };
 };
 
-describe.each([
-  ['Redis', single('redis'), false],
-  ['Valkey', single('valkey'), false],
-  ['a Redis Cluster', () => startRedisCluster({ password: PASSWORD }), true],
-])('the shared tier on %s', (_name, start, cluster) => {
+describeWith(['redis'], 'the shared tier on Redis', () => tierContract(single('redis'), false));
+describeWith(['valkey'], 'the shared tier on Valkey', () => tierContract(single('valkey'), false));
+describeWith(['redis'], 'the shared tier on a Redis Cluster', () =>
+  tierContract(() => startRedisCluster({ password: PASSWORD }), true),
+);
+
+function tierContract(start, cluster) {
   let redis: { nodes: RedisServer[]; url: string; stop: () => Promise<void> };
   const reader = (options = {}, settings = {}) =>
     openReader({ url: redis.url, cluster, ...settings }, options);
@@ -105,7 +108,7 @@ describe.each([
 
   beforeAll(async () => {
     redis = await start();
-  }, 600_000);
+  });
   afterAll(() => redis?.stop());
   beforeEach(() => everywhere('FLUSHALL'));
 
@@ -282,6 +285,16 @@ describe.each([
     expect(levels(first.logs)).toEqual(['info', 'warn', 'info']);
   });
 
+  it('gives up a lookup within a second, however long the command timeout', async () => {
+    const first = await reader({}, { timeoutMs: 60_000 });
+    await Promise.all(redis.nodes.map((node) => node.freeze()));
+    const lookup = first.lookup(newBlock(), Number.POSITIVE_INFINITY);
+    await first.clock.advance(950);
+    await Promise.all(redis.nodes.map((node) => node.thaw()));
+    expect(await lookup).toBeNull();
+    expect(await first.metric('lookups', 'wait_expired')).toBe(1);
+  });
+
   it('names a wrong password without showing it', async () => {
     const first = await reader({}, { url: redis.url.replace('p%40ss', 'hunter2') });
     await expect(first.cache.ping()).rejects.toThrow(/WRONGPASS.*reader\.redis\.url/);
@@ -326,13 +339,13 @@ describe.each([
     expect(await late.lookup(await early.store(newBlock()))).toBe('its bytes');
     expect(levels(late.logs)).toEqual(['warn', 'info']);
   });
-});
+}
 
-describe.each([
-  ['one node', startRedis, false],
-  ['a cluster', startRedisCluster, true],
-])('the shared tier over TLS, on %s', (_name, start, cluster) => {
-  it('trusts the given authority, and no other', async () => {
+describeWith(['redis'], 'the shared tier over TLS', () => {
+  it.each([
+    ['one node', startRedis, false],
+    ['a cluster', startRedisCluster, true],
+  ])('trusts the given authority and no other, on %s', async (_name, start, cluster) => {
     const certificates = await createCertificates();
     const redis = await start({ tls: certificates });
     try {
@@ -347,7 +360,7 @@ describe.each([
   });
 });
 
-describe('the shared tier on a cluster that changes', () => {
+describeWith(['redis'], 'the shared tier on a cluster that changes', () => {
   it("carries on through the other nodes once the URL's node has left", async () => {
     const cluster = await startRedisCluster();
     try {

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { ContainerClient, ContainerSASPermissions } from '@azure/storage-blob';
 import {
   type Azurite,
+  describeWith,
   type Minio,
   type ObjectStoreService,
   startAzurite,
@@ -35,7 +36,7 @@ function expectRoundTrip(settings) {
   });
 }
 
-describe('the S3 store on MinIO', () => {
+describeWith(['minio'], 'the S3 store on MinIO', () => {
   let minio: Minio;
   const settings = (changes = {}) =>
     settingsFor.s3(minio.endpoint, {
@@ -45,7 +46,7 @@ describe('the S3 store on MinIO', () => {
     });
   beforeAll(async () => {
     minio = await startMinio();
-  }, 600_000);
+  });
   afterAll(() => minio?.stop());
 
   storeContract(settings);
@@ -70,12 +71,12 @@ describe('the S3 store on MinIO', () => {
     }));
 });
 
-describe('the GCS store on fake-gcs-server', () => {
+describeWith(['fake-gcs'], 'the GCS store on fake-gcs-server', () => {
   let gcs: ObjectStoreService;
   const settings = () => ({ ...settingsFor.gcs(gcs.endpoint), bucket: gcs.bucket });
   beforeAll(async () => {
     gcs = await startFakeGcs();
-  }, 600_000);
+  });
   afterAll(() => gcs?.stop());
 
   storeContract(settings);
@@ -84,7 +85,7 @@ describe('the GCS store on fake-gcs-server', () => {
     expectAllDenied({ ...settings(), bucket: 'absent' }, 'inkless.storage.gcs.bucket.name'));
 });
 
-describe('the Azure store on Azurite', () => {
+describeWith(['azurite'], 'the Azure store on Azurite', () => {
   let azurite: Azurite;
   const settings = (
     credentials = { kind: 'connection-string', connectionString: azurite.connectionString },
@@ -103,7 +104,7 @@ describe('the Azure store on Azurite', () => {
   }
   beforeAll(async () => {
     azurite = await startAzurite();
-  }, 600_000);
+  });
   afterAll(() => azurite?.stop());
 
   storeContract(settings);

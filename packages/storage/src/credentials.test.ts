@@ -128,6 +128,36 @@ describe('S3', () => {
     await secure.close();
   });
 
+  it('does not take a bare 200 for a stored object', async () => {
+    server.answer = (response) => response.end();
+    const store = await openStore(settingsFor.s3(server.url));
+    await expect(store.write('a', [Buffer.from('x')], never)).rejects.toMatchObject(
+      denied('s3.endpoint.url'),
+    );
+  });
+
+  it('points at the settings when no request can be made from them', async () => {
+    const store = await openStore(settingsFor.s3(server.url, { bucket: 'logs/prefix' }));
+    await expect(readAll(store, 'a', 0, 1)).rejects.toMatchObject(denied('bucket, region and endpoint'));
+  });
+
+  it('opens one session with an S3 Express bucket', async () => {
+    const { answer } = server;
+    const session =
+      '<AccessKeyId>session</AccessKeyId><SecretAccessKey>s</SecretAccessKey>' +
+      '<SessionToken>token</SessionToken><Expiration>2999-01-01T00:00:00Z</Expiration>';
+    server.answer = (response, request) =>
+      request.url.includes('?session')
+        ? response.end(`<CreateSessionResult><Credentials>${session}</Credentials></CreateSessionResult>`)
+        : answer(response, request);
+    const store = await openStore(
+      settingsFor.s3(server.url, { bucket: 'logs--use1-az4--x-s3', pathStyle: false }),
+    );
+    await headersOfRead(store);
+    expect((await headersOfRead(store))['x-amz-s3session-token']).toBe('token');
+    expect(server.requests).toHaveLength(3);
+  });
+
   it("lets a configured number of connections override the caller's", async () => {
     server.answer = () => {};
     const store = await openStore(settingsFor.s3(server.url, { maxConnections: 6 }), { maxConnections: 2 });
@@ -137,7 +167,7 @@ describe('S3', () => {
   });
 
   it.each([true, false])('sends a checksum with uploads only when asked to (%s)', async (verifyChecksums) => {
-    server.answer = (response) => response.end();
+    server.answer = (response) => response.writeHead(200, { etag: '"1"' }).end();
     await (await openStore(settingsFor.s3(server.url, { verifyChecksums }))).write(
       'a',
       [Buffer.from('x')],

@@ -6,7 +6,12 @@ import { crc32c } from '@node-rs/crc32';
 import { ConnectionPool, publicUrl, targetOf } from './connection-pool.js';
 import { rangeHeader, receiveDocument, receiveRange, succeeded } from './http-body.js';
 import { type ByteRange, type ObjectStore, type StoredObject, StoreError } from './object-store.js';
-import { explainMissingCredentials, explainRefusal, type Service } from './refusals.js';
+import {
+  CREDENTIALS_TIMEOUT_MS,
+  explainMissingCredentials,
+  explainRefusal,
+  type Service,
+} from './refusals.js';
 import { codeOf, ignoringMissing, storeCall } from './store-call.js';
 
 type Authorize = () => Promise<OutgoingHttpHeaders>;
@@ -27,6 +32,7 @@ export async function openGcsStore(settings: GcsSettings, maxConnections: number
   const sdk = new Storage({
     apiEndpoint: settings.endpoint,
     projectId: 'unused', // Objects need none, and unset it is looked for on the metadata server.
+    clientOptions: { transporterOptions: { timeout: CREDENTIALS_TIMEOUT_MS } },
     credentials: await keyOf(settings.credentials, service),
   });
   const authorize: Authorize = async () => {

@@ -1,5 +1,8 @@
 import { StoreError, type StoreErrorKind } from './object-store.js';
 
+/** Reads share one request for credentials and can't cancel it, so it needs a deadline of its own. */
+export const CREDENTIALS_TIMEOUT_MS = 10_000;
+
 /** What a service's own error code means, and what to do about it. */
 export type KnownRefusal = readonly [kind: StoreErrorKind, meaning: string];
 

@@ -10,11 +10,12 @@ import type { S3Settings } from '@hedgerow/config';
 import { buildQueryString, HttpResponse } from '@smithy/core/protocols';
 import { ConnectionPool, type HttpCall, publicUrl } from './connection-pool.js';
 import { rangeHeader, receiveDocument, receiveRange, succeeded } from './http-body.js';
-import type { ByteRange, ObjectStore, StoredObject, StoreError } from './object-store.js';
+import { type ByteRange, type ObjectStore, type StoredObject, StoreError } from './object-store.js';
 import type { StoreOptions } from './open-store.js';
-import { explainMissingCredentials, explainRefusal, type KnownRefusal, type Service } from './refusals.js';
+import { CREDENTIALS_TIMEOUT_MS } from './refusals.js';
 import { s3Credentials } from './s3-credentials.js';
-import { codeOf, ignoringMissing, storeCall } from './store-call.js';
+import { explainS3Error } from './s3-errors.js';
+import { ignoringMissing, storeCall } from './store-call.js';
 
 /** Travels with a command's input: given as an option, a signal makes the SDK rebuild its middleware each call. */
 const SIGNAL = Symbol('signal');
@@ -31,6 +32,8 @@ export async function openS3Store(settings: S3Settings, options: StoreOptions): 
     credentials: await s3Credentials(settings.credentials, options.clock, options.logger),
     maxAttempts: 1,
     defaultsMode: 'standard', // `auto` would ask the instance metadata service.
+    // Only the default chain's calls to STS use this handler.
+    requestHandler: { requestTimeout: CREDENTIALS_TIMEOUT_MS, throwOnRequestTimeout: true },
     cacheMiddleware: true,
     expectContinueHeader: false,
     requestChecksumCalculation: settings.verifyChecksums ? 'WHEN_SUPPORTED' : 'WHEN_REQUIRED',
@@ -59,7 +62,7 @@ class S3Store implements ObjectStore {
     client.middlewareStack.add(
       () =>
         async ({ input, request }) => ({
-          response: await send(pool, request as SignedRequest, Reflect.get(input, SIGNAL)),
+          response: await send(pool, request as SignedRequest, signalOf(input)),
         }),
       { step: 'deserialize', priority: 'low', name: 'connectionPool' },
     );
@@ -80,9 +83,11 @@ class S3Store implements ObjectStore {
 
   write(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<void> {
     return storeCall(signal, this.#explain, async () => {
-      await this.#client.send(
-        new PutObjectCommand(this.#input({ Key: key, Body: Buffer.concat(parts) }, signal)),
-      );
+      const input = this.#input({ Key: key, Body: Buffer.concat(parts) }, signal);
+      const { ETag } = await this.#client.send(new PutObjectCommand(input));
+      // Any web server can say 200. Taking that for a stored object would lose records.
+      if (!ETag)
+        throw new StoreError('denied', 'An upload got no ETag: check inkless.storage.s3.endpoint.url');
     });
   }
 
@@ -118,6 +123,11 @@ class S3Store implements ObjectStore {
   }
 }
 
+/** The one command without a signal is the SDK's own, which opens a session with an S3 Express bucket. */
+function signalOf(input: object): AbortSignal {
+  return Reflect.get(input, SIGNAL) ?? AbortSignal.timeout(CREDENTIALS_TIMEOUT_MS);
+}
+
 async function send(
   pool: ConnectionPool,
   request: SignedRequest,
@@ -138,67 +148,4 @@ async function send(
     headers: response.headers as Record<string, string>,
     body: await receiveDocument(response),
   });
-}
-
-type S3Error = { Code?: string; Region?: string; $response?: HttpResponse };
-
-function explainS3Error(settings: S3Settings, error: unknown): StoreError {
-  const { Code, Region, $response } = error as S3Error;
-  const service = describeS3(settings, Region ?? $response?.headers['x-amz-bucket-region']);
-  // With no response the SDK failed before it sent anything, which is when it gathers credentials.
-  if (!$response) return explainMissingCredentials(service, codeOf(error));
-  return explainRefusal(service, $response.statusCode, Code);
-}
-
-function describeS3({ bucket, region, credentials }: S3Settings, bucketRegion: string | undefined): Service {
-  const credentialKeys = {
-    static: 'inkless.storage.aws.access.key.id and inkless.storage.aws.secret.access.key',
-    file: 'the keys in inkless.storage.aws.credentials.file',
-    default: "the AWS SDK's default credentials (inkless.storage.aws.access.key.id is not set)",
-  }[credentials.kind];
-  const wrongRegion: KnownRefusal = [
-    'denied',
-    `bucket ${bucket} is ${bucketRegion ? `in ${bucketRegion}, ` : ''}not in region ${region}; fix inkless.storage.s3.region`,
-  ];
-  const badBucket: KnownRefusal = [
-    'denied',
-    `bucket ${bucket} does not exist; fix inkless.storage.s3.bucket.name`,
-  ];
-  const badCredentials: KnownRefusal = [
-    'denied',
-    `the credentials are wrong or expired; check ${credentialKeys}`,
-  ];
-  return {
-    name: 'S3',
-    credentialKeys,
-    endpointKey: 'inkless.storage.s3.endpoint.url and inkless.storage.s3.path.style.access.enabled',
-    refusals: {
-      NoSuchKey: ['missing', 'no such object'],
-      NoSuchBucket: badBucket,
-      InvalidBucketName: badBucket,
-      PermanentRedirect: wrongRegion,
-      AuthorizationHeaderMalformed: wrongRegion,
-      IllegalLocationConstraintException: wrongRegion,
-      InvalidRegion: wrongRegion,
-      InvalidAccessKeyId: badCredentials,
-      SignatureDoesNotMatch: badCredentials,
-      InvalidToken: badCredentials,
-      InvalidTokenId: badCredentials,
-      ExpiredToken: badCredentials,
-      AccessDenied: [
-        'denied',
-        `check the permissions of ${credentialKeys}; without s3:ListBucket a missing object is refused too`,
-      ],
-      InvalidObjectState: [
-        'denied',
-        "the object is in an archive storage class; check the bucket's lifecycle rules",
-      ],
-      // The SDK has by now learnt the server's time, so the next request will do.
-      RequestTimeTooSkewed: ['transient', "this machine's clock is wrong"],
-      RequestTimeout: ['transient', 'the upload was too slow'],
-      BadDigest: ['transient', 'the upload was damaged on its way'],
-      XAmzContentSHA256Mismatch: ['transient', 'the upload was damaged on its way'],
-      TemporaryRedirect: ['transient', 'a new bucket is not yet known to DNS'],
-    },
-  };
 }

@@ -1,0 +1,75 @@
+import type { S3Settings } from '@hedgerow/config';
+import type { HttpResponse } from '@smithy/core/protocols';
+import { StoreError } from './object-store.js';
+import { explainMissingCredentials, explainRefusal, type KnownRefusal, type Service } from './refusals.js';
+import { codeOf } from './store-call.js';
+
+type S3Error = { Code?: string; Region?: string; $response?: HttpResponse };
+
+export function explainS3Error(settings: S3Settings, error: unknown): StoreError {
+  const { Code, Region, $response } = error as S3Error;
+  const service = describeS3(settings, Region ?? $response?.headers['x-amz-bucket-region']);
+  if ($response) return explainRefusal(service, $response.statusCode, Code);
+  // Otherwise the SDK failed before it sent anything.
+  const code = codeOf(error);
+  if (/ProviderError|Timeout|^E[A-Z_]+$/.test(code)) return explainMissingCredentials(service, code);
+  return new StoreError(
+    'denied',
+    `The AWS SDK could not make a request (${code}): check the inkless.storage.s3 bucket, region and endpoint`,
+  );
+}
+
+function describeS3({ bucket, region, credentials }: S3Settings, bucketRegion: string | undefined): Service {
+  const credentialKeys = {
+    static: 'inkless.storage.aws.access.key.id and inkless.storage.aws.secret.access.key',
+    file: 'the keys in inkless.storage.aws.credentials.file',
+    default: "the AWS SDK's default credentials (inkless.storage.aws.access.key.id is not set)",
+  }[credentials.kind];
+  const wrongRegion: KnownRefusal = [
+    'denied',
+    `bucket ${bucket} is ${bucketRegion ? `in ${bucketRegion}, ` : ''}not in region ${region}; fix inkless.storage.s3.region`,
+  ];
+  const badBucket: KnownRefusal = [
+    'denied',
+    `bucket ${bucket} does not exist; fix inkless.storage.s3.bucket.name`,
+  ];
+  const badCredentials: KnownRefusal = [
+    'denied',
+    `the credentials are wrong or expired; check ${credentialKeys}`,
+  ];
+  return {
+    name: 'S3',
+    credentialKeys,
+    endpointKey: 'inkless.storage.s3.endpoint.url and inkless.storage.s3.path.style.access.enabled',
+    refusals: {
+      NoSuchKey: ['missing', 'no such object'],
+      NoSuchBucket: badBucket,
+      InvalidBucketName: badBucket,
+      PermanentRedirect: wrongRegion,
+      AuthorizationHeaderMalformed: wrongRegion,
+      IllegalLocationConstraintException: wrongRegion,
+      InvalidRegion: wrongRegion,
+      InvalidAccessKeyId: badCredentials,
+      SignatureDoesNotMatch: badCredentials,
+      InvalidToken: badCredentials,
+      InvalidTokenId: badCredentials,
+      ExpiredToken: badCredentials,
+      ExpiredTokenException: badCredentials,
+      InvalidIdentityToken: badCredentials,
+      AccessDenied: [
+        'denied',
+        `check the permissions of ${credentialKeys}; without s3:ListBucket a missing object is refused too`,
+      ],
+      InvalidObjectState: [
+        'denied',
+        "the object is in an archive storage class; check the bucket's lifecycle rules",
+      ],
+      // The SDK has by now learnt the server's time, so the next request will do.
+      RequestTimeTooSkewed: ['transient', "this machine's clock is wrong"],
+      RequestTimeout: ['transient', 'the upload was too slow'],
+      BadDigest: ['transient', 'the upload was damaged on its way'],
+      XAmzContentSHA256Mismatch: ['transient', 'the upload was damaged on its way'],
+      TemporaryRedirect: ['transient', 'a new bucket is not yet known to DNS'],
+    },
+  };
+}
