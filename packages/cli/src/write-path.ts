@@ -1,12 +1,12 @@
 import { openOwnIndex } from '@hedgerow/control-plane';
 import { openStore } from '@hedgerow/storage';
-import { Janitor, type WriterDependencies } from '@hedgerow/writer';
+import type { WriterDependencies } from '@hedgerow/writer';
 import type { Service } from './service.js';
 
 /** Uploads, and the janitor's deletes. */
 const WRITER_CONNECTIONS = 32;
 
-/** The index and the store for a command that writes, with the janitor that cleans up after it. */
+/** The index and the store for a command that writes. */
 export async function openWritePath({
   config,
   clock,
@@ -18,16 +18,5 @@ export async function openWritePath({
   onStop(() => index.close());
   const store = await openStore(config.storage, { clock, logger, maxConnections: WRITER_CONNECTIONS });
   onStop(() => store.close());
-  const dependencies = {
-    index,
-    store,
-    clock,
-    logger,
-    budget: memory,
-    objectKeyPrefix: config.objectKeyPrefix,
-  };
-  const janitor = new Janitor(config.janitor, dependencies);
-  janitor.start();
-  onStop(() => janitor.stop());
-  return dependencies;
+  return { index, store, clock, logger, budget: memory, objectKeyPrefix: config.objectKeyPrefix };
 }

@@ -5,11 +5,12 @@ import type {
   PartitionId,
   PartitionLog,
 } from '@hedgerow/control-plane';
+import { partitionKey } from '@hedgerow/control-plane';
 import { type Cancel, reasonOf } from '@hedgerow/runtime';
 import { LRUCache } from 'lru-cache';
 import { Coalescer } from './coalescer.js';
 import type { ReaderContext } from './context.js';
-import { KnownLog, partitionKey } from './known-log.js';
+import { KnownLog } from './known-log.js';
 
 export type RowQuery = Omit<BatchQuery, keyof PartitionId> & Readonly<{ known: KnownLog }>;
 

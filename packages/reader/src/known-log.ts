@@ -1,11 +1,7 @@
-import type { PartitionId, PartitionLog } from '@hedgerow/control-plane';
+import { type PartitionId, type PartitionLog, partitionKey } from '@hedgerow/control-plane';
 
 /** Why a partition is the broker's to answer. The last three are failures of ours. */
 export type ForwardReason = 'not_indexed' | 'below_start' | 'beyond_end' | 'index' | 'store' | 'corrupt';
-
-export function partitionKey({ topicId, partition }: PartitionId): string {
-  return `${topicId}/${partition}`;
-}
 
 /** The first offset that the index can serve. The broker may hold earlier ones. */
 export function firstServedOffset({

@@ -1,6 +1,6 @@
-import type { PartitionId, PartitionLog } from '@hedgerow/control-plane';
+import { type PartitionId, type PartitionLog, partitionKey } from '@hedgerow/control-plane';
 import { ErrorCode, ListOffsets } from '@hedgerow/protocol';
-import { OffsetTime, partitionKey } from '@hedgerow/reader';
+import { OffsetTime } from '@hedgerow/reader';
 import type { Clock } from '@hedgerow/runtime';
 import { LRUCache } from 'lru-cache';
 import { groupByTopic, indexByTopic } from './group-by-topic.js';

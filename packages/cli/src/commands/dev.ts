@@ -1,7 +1,7 @@
 import type { Config } from '@hedgerow/config';
 import { startDevBroker } from '@hedgerow/dev-broker';
 import { formatAddress } from '@hedgerow/server';
-import { ProduceWriter } from '@hedgerow/writer';
+import { Janitor, ProduceWriter } from '@hedgerow/writer';
 import { type CommonOptions, configSource } from '../config-source.js';
 import { startReadPath } from '../read-path.js';
 import { fillSampleTopic, SAMPLE } from '../sample-topic.js';
@@ -19,6 +19,9 @@ export function dev(
       const { config, clock, logger, onStop } = service;
       const dependencies = await openWritePath(service);
       const { index } = dependencies;
+      const janitor = new Janitor(config.janitor, dependencies);
+      janitor.start();
+      onStop(() => janitor.stop());
       const writer = new ProduceWriter(config.produce, dependencies);
       onStop(() => writer.close());
       if (options.sample) await fillSampleTopic(index, writer, clock);

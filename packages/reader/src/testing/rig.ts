@@ -35,8 +35,8 @@ class ScriptedIndex {
   async readLogs(partitions) {
     this.queries++;
     if (this.down) throw new Error('Connection refused');
-    return partitions.map(({ partition }) =>
-      this.logs.has(partition) ? { ...this.logs.get(partition) } : null,
+    return partitions.map(({ topicId, partition }) =>
+      topicId === TOPIC && this.logs.has(partition) ? { ...this.logs.get(partition) } : null,
     );
   }
 

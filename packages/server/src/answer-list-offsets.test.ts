@@ -1,0 +1,69 @@
+import { DeleteRecords, ListOffsets } from '@hedgerow/protocol';
+import { TOPIC } from '../../reader/src/testing/rig.js';
+import { rig } from './testing/rig.js';
+import { DESCRIBE } from './testing/scripted-broker.js';
+
+it('answers from the index for whoever may describe the topic, and leaves the rest to the broker', async () => {
+  const { broker, offsetAt, clock } = await rig();
+  broker.topics[0].operations = DESCRIBE;
+  expect([await offsetAt(-1), await offsetAt(-2), await offsetAt(1001)]).toEqual([2n, 0n, -1n]);
+  broker.listed = () => ({ offset: 77n });
+  expect(await offsetAt(-1, { name: 'classic' })).toBe(77n);
+  broker.topics[0].operations = 0;
+  broker.listed = () => ({ errorCode: 29 });
+  await clock.advance(100);
+  expect(await offsetAt(-1)).toBe('error 29');
+});
+
+it('refuses a special timestamp that the version lacks, and a partition named twice', async () => {
+  const { offsetAt, ask } = await rig();
+  expect([await offsetAt(-3, { version: 6 }), await offsetAt(-9)]).toEqual(['error 35', 'error 35']);
+  const partitions = [-1n, -2n].map((timestamp) => ({ partitionIndex: 0, timestamp }));
+  const { topics } = await ask(ListOffsets, 5, { topics: [{ name: 'served', partitions }] });
+  expect(topics[0].partitions.map(({ errorCode }) => errorCode)).toEqual([42, 42]);
+});
+
+describe('with an archive', () => {
+  it('takes the latest from the broker, and the earliest and by-time from whichever reaches further back', async () => {
+    const { broker, offsetAt, setLog } = await rig({ archived: true });
+    broker.listed = (timestamp) => ({ offset: timestamp === -1n ? 100n : 50n, timestamp: 2000n });
+    expect([
+      await offsetAt(-1),
+      await offsetAt(-2),
+      await offsetAt(1000),
+      await offsetAt(1001),
+      await offsetAt(-3),
+    ]).toEqual([100n, 0n, 0n, 50n, 50n]);
+    setLog(0, { logStartOffset: 1n });
+    broker.listed = () => ({ offset: 0n });
+    expect(await offsetAt(-2)).toBe(0n);
+  });
+
+  it('asks clients to retry during an outage, rather than let them skip it', async () => {
+    const { broker, offsetAt, index } = await rig({ archived: true });
+    broker.listed = () => ({ offset: 50n });
+    index.down = true;
+    expect([
+      await offsetAt(-2),
+      await offsetAt(5),
+      await offsetAt(-1),
+      await offsetAt(-2, { name: 'classic' }),
+    ]).toEqual(['error 56', 'error 56', 50n, 50n]);
+  });
+
+  it('trims to the offset that DeleteRecords asked for, and only where the broker agreed', async () => {
+    const { broker, ask, trims } = await rig({ archived: true });
+    const results = [0, 0, 29].map((errorCode, partitionIndex) => ({
+      partitionIndex,
+      errorCode,
+      lowWatermark: 500n,
+    }));
+    broker.answers.DeleteRecords = () => ({ topics: [{ name: 'served', partitions: results }] });
+    const partitions = [1n, -1n, 1n].map((offset, partitionIndex) => ({ partitionIndex, offset }));
+    await ask(DeleteRecords, 2, { topics: [{ name: 'served', partitions }], timeoutMs: 1 });
+    expect(trims).toEqual([
+      [{ topicId: TOPIC, partition: 0 }, 1n],
+      [{ topicId: TOPIC, partition: 1 }, 500n],
+    ]);
+  });
+});

@@ -1,0 +1,133 @@
+import { DeleteTopics, SaslAuthenticate, SaslHandshake, withLengthPrefix } from '@hedgerow/protocol';
+import { eventually } from '@hedgerow/testkit/services';
+import { batchOf, TOPIC } from '../../reader/src/testing/rig.js';
+import { rig } from './testing/rig.js';
+import { CLASSIC, DESCRIBE } from './testing/scripted-broker.js';
+
+const DENIED = 29;
+const hangUp = () => {
+  throw new Error('Not logged in');
+};
+
+it('asks as the client, by id or by name, without creating the topic, and then trusts the answer for 5 s', async () => {
+  const { broker, fetch, clock } = await rig();
+  const asks = () => broker.seen('Metadata').filter(({ body }) => body.includeTopicAuthorizedOperations);
+  for (let round = 0; round < 3; round++) await fetch({ [TOPIC]: [0] }, { version: 17 });
+  expect(asks()).toMatchObject([
+    { clientId: 'app', body: { allowAutoTopicCreation: false, topics: [{ name: null, topicId: TOPIC }] } },
+  ]);
+  await clock.advance(5000);
+  await fetch({ [TOPIC]: [0] }, { version: 17 });
+  expect(asks()).toHaveLength(2);
+});
+
+it.each([
+  ['may not see the topic', 0],
+  ['may only describe it', DESCRIBE],
+  ['is told nothing of its rights', -(2 ** 31)],
+])('leaves a client that %s to the broker, even with the cache warm', async (_, operations) => {
+  const { broker, fetch, open } = await rig();
+  expect((await fetch({ served: [0] })).outcomes).toEqual(['records']);
+  broker.topics[0].operations = operations;
+  broker.fetched = () => ({ errorCode: DENIED, highWatermark: -1n });
+  for (const [topic, version] of [
+    ['served', 11],
+    [TOPIC, 17],
+  ]) {
+    const { partitions } = await fetch({ [topic]: [0] }, { version, from: open() });
+    expect(partitions).toMatchObject([{ errorCode: DENIED, highWatermark: -1n, records: [] }]);
+  }
+});
+
+it('gives nothing to a client that the broker hangs up on', async () => {
+  const { broker, fetch, open } = await rig();
+  await fetch({ served: [0] });
+  broker.answers.Metadata = hangUp;
+  await expect(fetch({ served: [0] }, { from: open() })).rejects.toThrow(/closed|ECONNRESET/);
+});
+
+it('checks again after a long poll', async () => {
+  const { broker, startFetch, ticking, telemetry, clock, append } = await rig();
+  const polling = startFetch({ served: [2] }, { maxWaitMs: 60_000 });
+  await eventually(() => expect(telemetry.sum('hedgerow.fetch.waiting')).toBe(1));
+  broker.topics[0].operations = DESCRIBE;
+  broker.fetched = () => ({ errorCode: DENIED });
+  await clock.advance(5000);
+  append(0, [batchOf(['secret'])]);
+  expect((await ticking(polling)).outcomes).toEqual([DENIED]);
+});
+
+describe('a re-created topic is not served from its predecessor', () => {
+  const recreate = ({ broker }) => {
+    broker.topics[0].topicId = CLASSIC;
+  };
+
+  it('once its consumer starts over', async () => {
+    const parts = await rig();
+    await parts.fetch({ served: [1] });
+    recreate(parts);
+    await parts.clock.advance(100);
+    expect((await parts.fetch({ served: [0] })).outcomes).toEqual(['empty']);
+  });
+
+  it('once the deletion has passed through the reader', async () => {
+    const parts = await rig();
+    await parts.fetch({ served: [0] });
+    parts.broker.answers.DeleteTopics = () => ({ responses: [] });
+    await parts.clock.advance(1);
+    await parts.ask(DeleteTopics, 1, { topicNames: ['served'], timeoutMs: 1 }, parts.open());
+    recreate(parts);
+    expect((await parts.fetch({ served: [1] })).outcomes).toEqual(['empty']);
+  });
+});
+
+describe('SASL', () => {
+  async function withLogin(sessionLifetimeMs = 0n) {
+    const parts = await rig({ protocol: 'SASL_PLAINTEXT' });
+    Object.assign(parts.broker.answers, {
+      SaslHandshake: () => ({ mechanisms: [] }),
+      SaslAuthenticate: ({ authBytes }) => ({
+        errorCode: `${authBytes}` === 'wrong' ? 58 : 0,
+        authBytes: Buffer.from(`re: ${authBytes}`),
+        sessionLifetimeMs,
+      }),
+    });
+    const token = async (text) =>
+      `${(await parts.client.forwardToken(withLengthPrefix(Buffer.from(text)), 5000)).frame}`;
+    return { ...parts, token };
+  }
+
+  it.each([
+    ['PLAIN', ['one']],
+    ['SCRAM-SHA-512', ['one', 'two']],
+  ])('relays %s’s bare tokens after a version 0 handshake', async (mechanism, tokens) => {
+    const { ask, token, fetch } = await withLogin();
+    await ask(SaslHandshake, 0, { mechanism });
+    for (const text of tokens) expect(await token(text)).toBe(`re: ${text}`);
+    expect((await fetch({ served: [0] })).outcomes).toEqual(['records']);
+  });
+
+  it('hangs up on a refused bare token, and logs none of it', async () => {
+    const { ask, token, logs } = await withLogin();
+    await ask(SaslHandshake, 0, { mechanism: 'PLAIN' });
+    await expect(token('wrong')).rejects.toThrow();
+    expect([logs.length, JSON.stringify(logs).includes('wrong')]).toEqual([1, false]);
+  });
+
+  it('trusts no answer past the end of the session', async () => {
+    const { ask, fetch, broker, clock } = await withLogin(2000n);
+    await ask(SaslHandshake, 1, { mechanism: 'PLAIN' });
+    await ask(SaslAuthenticate, 0, { authBytes: Buffer.from('right') });
+    await fetch({ served: [0] });
+    await clock.advance(2000);
+    broker.answers.Metadata = hangUp;
+    await expect(fetch({ served: [0] })).rejects.toThrow(/closed|ECONNRESET/);
+  });
+
+  it('takes only small frames before a login', async () => {
+    const { client, logs } = await withLogin();
+    await client.send([Buffer.of(0, 0x10, 0, 0)]);
+    await client.closed;
+    expect(logs[0].reason).toMatch(/reader.socket.unauthenticated.max.bytes/);
+  });
+});

@@ -1,0 +1,171 @@
+import { eventually } from '@hedgerow/testkit/services';
+import { batchOf, TOPIC } from '../../../reader/src/testing/rig.js';
+import { rig } from '../testing/rig.js';
+
+const [OUT_OF_RANGE, CORRUPT, NOT_LEADER, STORAGE] = [1, 2, 6, 56];
+const withRecords = () => ({ highWatermark: 9n, records: [batchOf(['from the broker'])] });
+const outOfRange = () => ({ errorCode: OUT_OF_RANGE });
+
+it.each([4, 11, 12, 13, 18])('serves version %d without the broker, declining a session', async (version) => {
+  const { broker, fetch, memory, telemetry } = await rig();
+  const response = await fetch({ [version < 13 ? 'served' : TOPIC]: [0] }, { version, sessionEpoch: 0 });
+  expect(response).toMatchObject({
+    sessionId: 0,
+    outcomes: ['records'],
+    partitions: [{ highWatermark: 2n, lastStableOffset: 2n }],
+  });
+  expect(broker.seen('Fetch')).toEqual([]);
+  expect(memory.usedBytes).toBe(telemetry.sum('hedgerow.held.bytes'));
+});
+
+it('refuses a session that it never granted', async () => {
+  expect((await (await rig()).fetch({}, { sessionId: 5, sessionEpoch: 1 })).errorCode).toBe(70);
+});
+
+it('holds an idle fetch for its whole wait, and lists every partition', async () => {
+  const { fetch, clock } = await rig();
+  expect((await fetch({ served: [2], classic: [0, 0] }, { maxWaitMs: 200 })).outcomes).toEqual([
+    'empty',
+    'empty',
+    'empty',
+  ]);
+  expect(clock.now()).toBeGreaterThanOrEqual(200);
+});
+
+describe('a fetch of served and forwarded partitions', () => {
+  const mixed = { served: [2], classic: [0] };
+
+  it('sends the broker only its own, with no wait', async () => {
+    const { broker, fetch } = await rig();
+    broker.fetched = withRecords;
+    expect((await fetch({ served: [0], classic: [0] }, { maxWaitMs: 5000 })).outcomes).toEqual([
+      'records',
+      'records',
+    ]);
+    expect(broker.seen('Fetch')).toMatchObject([
+      { clientId: 'app', body: { maxWaitMs: 0, topics: [{ topic: 'classic' }] } },
+    ]);
+  });
+
+  it.each([
+    ['the broker’s', ({ broker }) => Object.assign(broker, { fetched: withRecords }), ['empty', 'records']],
+    ['the index’s', ({ append }) => append(0, [batchOf(['c'])]), ['records', 'empty']],
+  ])('delivers %s new records within 50 ms', async (_, arrive, outcomes) => {
+    const parts = await rig();
+    const polling = parts.startFetch(mixed, { maxWaitMs: 60_000 });
+    await eventually(() => expect(parts.telemetry.sum('hedgerow.fetch.waiting')).toBe(1));
+    arrive(parts);
+    await parts.pass(50);
+    expect((await polling).outcomes).toEqual(outcomes);
+  });
+
+  it('carries one oversized batch at most, from each side in turn', async () => {
+    const { broker, fetch } = await rig();
+    broker.fetched = withRecords;
+    const outcomes = async () => (await fetch({ served: [0], classic: [0] }, { maxBytes: 10 })).outcomes;
+    expect([await outcomes(), await outcomes()]).toEqual([
+      ['empty', 'records'],
+      ['records', 'empty'],
+    ]);
+  });
+});
+
+describe('out of range', () => {
+  it.each([1, 3])('is passed on for offset %d, where index and broker agree', async (offset) => {
+    const { broker, fetch, setLog } = await rig();
+    setLog(0, { logStartOffset: 2n });
+    broker.fetched = outOfRange;
+    expect((await fetch({ served: [offset] })).outcomes).toEqual([OUT_OF_RANGE]);
+  });
+
+  it('is not passed on when only a replica lags', async () => {
+    const { broker, fetch, index } = await rig();
+    index.confirmLogs = async () => [{ ...index.logs.get(0), highWatermark: 9n }];
+    broker.fetched = outOfRange;
+    expect((await fetch({ served: [5] })).outcomes).toEqual([STORAGE]);
+  });
+
+  it('is not passed on while the index is down, except for a partition known not to be in it', async () => {
+    const { broker, fetch, index, clock } = await rig();
+    await fetch({ served: [0, 0] });
+    index.down = true;
+    await clock.advance(200);
+    broker.fetched = outOfRange;
+    expect((await fetch({ served: [1, 1] })).outcomes).toEqual([STORAGE, OUT_OF_RANGE]);
+  });
+
+  it('is not passed on between an archive’s end and the broker’s start', async () => {
+    const { broker, fetch } = await rig({ archived: true });
+    Object.assign(broker, { fetched: outOfRange, listed: () => ({ offset: 100n }) });
+    expect((await fetch({ served: [50] })).outcomes).toEqual([STORAGE]);
+    expect((await fetch({ served: [101] })).outcomes).toEqual([OUT_OF_RANGE]);
+  });
+});
+
+describe('when the store fails', () => {
+  it('takes the records from the broker, in the same fetch', async () => {
+    const { broker, fetch, objects } = await rig();
+    objects.clear();
+    broker.fetched = withRecords;
+    expect((await fetch({ served: [0] })).outcomes).toEqual(['records']);
+  });
+
+  it.each([OUT_OF_RANGE, -1, 0])('answers with a storage error if the broker says %d', async (errorCode) => {
+    const { broker, fetch, objects } = await rig();
+    objects.clear();
+    broker.fetched = () => ({ errorCode });
+    expect((await fetch({ served: [0] })).outcomes).toEqual([STORAGE]);
+  });
+
+  it('names lasting damage', async () => {
+    const { fetch, objects } = await rig();
+    objects.get('object-0')[70] ^= 1;
+    expect((await fetch({ served: [0] })).outcomes).toEqual([CORRUPT]);
+  });
+
+  it('keeps trying for as long as the client will wait', async () => {
+    const { broker, startFetch, ticking, objects } = await rig();
+    const object = objects.get('object-0');
+    objects.clear();
+    const polling = startFetch({ served: [0] }, { maxWaitMs: 5000 });
+    await eventually(() => expect(broker.seen('Fetch')).toHaveLength(1));
+    objects.set('object-0', object);
+    expect((await ticking(polling)).outcomes).toEqual(['records']);
+  });
+
+  it('keeps the error back while other partitions have records', async () => {
+    const { fetch, objects, append } = await rig();
+    objects.clear();
+    append(1, [batchOf(['x'])]);
+    for (let round = 0; round < 2; round++)
+      expect((await fetch({ served: [0, 0] })).outcomes).toEqual(['empty', 'records']);
+  });
+});
+
+it('forwards once the index has stayed behind the broker', async () => {
+  const { broker, fetch, clock } = await rig();
+  Object.assign(broker, { fetched: withRecords, listed: () => ({ offset: 9n }) });
+  expect((await fetch({ served: [2] })).outcomes).toEqual(['empty']);
+  await clock.advance(1000);
+  expect((await fetch({ served: [2] })).outcomes).toEqual(['records']);
+});
+
+describe('an archived partition', () => {
+  it('reports the broker’s watermarks when served, and the archive’s start when forwarded', async () => {
+    const { broker, fetch } = await rig({ archived: true });
+    broker.listed = (_, isolation) => ({ offset: isolation ? 90n : 100n });
+    broker.fetched = () => ({ ...withRecords(), logStartOffset: 2n });
+    expect((await fetch({ served: [0] })).partitions).toMatchObject([
+      { highWatermark: 100n, lastStableOffset: 90n },
+    ]);
+    expect((await fetch({ served: [2] })).partitions).toMatchObject([
+      { highWatermark: 9n, logStartOffset: 0n },
+    ]);
+  });
+
+  it('sends its consumer to the new leader', async () => {
+    const { broker, fetch } = await rig({ archived: true });
+    broker.listed = broker.fetched = () => ({ errorCode: NOT_LEADER });
+    expect((await fetch({ served: [0] })).outcomes).toEqual([NOT_LEADER]);
+  });
+});

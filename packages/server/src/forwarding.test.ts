@@ -1,0 +1,168 @@
+import {
+  ApiKey,
+  ApiVersions,
+  DescribeCluster,
+  DescribeConfigs,
+  decodeResponse,
+  encodeRequest,
+  Fetch,
+  FindCoordinator,
+  Metadata,
+  Produce,
+} from '@hedgerow/protocol';
+import { eventually } from '@hedgerow/testkit/services';
+import { rig } from './testing/rig.js';
+import { REAL_HOST } from './testing/scripted-broker.js';
+
+const produce = (acks) => ({ acks, timeoutMs: 1000, topicData: [] });
+
+describe('version negotiation', () => {
+  it('refuses an unknown ApiVersions version in the oldest layout, and keeps the socket', async () => {
+    const { client, ask } = await rig();
+    const [frame] = encodeRequest(ApiVersions, { apiVersion: 0, correlationId: 7, clientId: null }, {});
+    frame.writeInt16BE(99, 6);
+    const refusal = decodeResponse(ApiVersions, 0, (await client.forward([frame], 5000)).frame);
+    expect(refusal).toMatchObject({ errorCode: 35, apiKeys: [{ apiKey: 18, minVersion: 0, maxVersion: 4 }] });
+    expect((await ask(ApiVersions, 0, {})).errorCode).toBe(0);
+  });
+
+  it('offers on every port only what it can rewrite, Produce from version 0, and nothing that leaks', async () => {
+    const { ask, open, port } = await rig();
+    const { apiKeys } = await ask(ApiVersions, 3, {});
+    const range = (key) =>
+      apiKeys.filter(({ apiKey }) => apiKey === key).flatMap((api) => [api.minVersion, api.maxVersion]);
+    expect([ApiKey.Metadata, ApiKey.Produce, ApiKey.Fetch, ApiKey.JoinGroup].map(range)).toEqual([
+      [0, 13],
+      [0, 13],
+      [4, 18],
+      [0, 99],
+    ]);
+    expect([ApiKey.ShareFetch, ApiKey.DescribeQuorum, 999].flatMap(range)).toEqual([]);
+    expect((await ask(ApiVersions, 3, {}, open(port + 2))).apiKeys).toEqual(apiKeys);
+  });
+
+  it('answers the oldest requests sent back to back', async () => {
+    const { ask } = await rig();
+    const [versions, metadata] = await Promise.all([
+      ask(ApiVersions, 0, {}),
+      ask(Metadata, 0, { topics: [] }),
+    ]);
+    expect([versions.errorCode, metadata.brokers.length]).toEqual([0, 1]);
+  });
+
+  it('closes, with one log line, on a version that it did not offer', async () => {
+    const { client, logs } = await rig();
+    const [frame] = encodeRequest(
+      Metadata,
+      { apiVersion: 1, correlationId: 7, clientId: null },
+      { topics: [] },
+    );
+    frame.writeInt16BE(50, 6);
+    await expect(client.forward([frame], 5000)).rejects.toThrow();
+    expect(logs).toMatchObject([{ reason: 'Metadata version 50 is not offered' }]);
+  });
+});
+
+describe('brokers’ addresses', () => {
+  it('appear in no response', async () => {
+    const { broker, client, port, ticking } = await rig();
+    const [node] = broker.nodes;
+    const config = { name: 'advertised.listeners', value: REAL_HOST, readOnly: true, isSensitive: false };
+    Object.assign(broker.answers, {
+      FindCoordinator: () => ({ ...node, coordinators: [{ key: 'group', ...node }] }),
+      DescribeCluster: () => ({ clusterId: 'c', brokers: [{ ...node, brokerId: 1 }] }),
+      Produce: () => ({ responses: [], nodeEndpoints: [node] }),
+      Fetch: () => ({ responses: [], nodeEndpoints: [node] }),
+      DescribeConfigs: () => ({ results: [{ resourceType: 4, resourceName: '1', configs: [config] }] }),
+    });
+    const movedLeader = [
+      {
+        topicId: broker.topics[1].topicId,
+        partitions: [{ partition: 0, fetchOffset: 0n, partitionMaxBytes: 1 }],
+      },
+    ];
+    for (const [api, version, body] of [
+      [Metadata, 12, { topics: [] }],
+      [FindCoordinator, 2, { key: 'group' }],
+      [FindCoordinator, 6, { coordinatorKeys: ['group'] }],
+      [DescribeCluster, 1, {}],
+      [Produce, 12, produce(1)],
+      [Fetch, 17, { maxWaitMs: 0, minBytes: 1, topics: movedLeader }],
+      [Fetch, 17, { maxWaitMs: 0, minBytes: 1, topics: movedLeader, replicaState: { replicaId: 2 } }],
+      [DescribeConfigs, 4, { resources: [] }],
+    ]) {
+      const { frame } = await ticking(client.request(api, version, body, 5000));
+      expect([api.name, frame.includes(REAL_HOST)]).toEqual([api.name, false]);
+      const ours = Buffer.concat([
+        Buffer.from('reader.test'),
+        Buffer.from((port + 2).toString(16).padStart(8, '0'), 'hex'),
+      ]);
+      expect([api.name, frame.includes(ours)]).toEqual([api.name, api !== DescribeConfigs]);
+    }
+  });
+
+  it('get a port as brokers join, whatever their ids, and a clash is reported', async () => {
+    const { broker, ask, open, port, logs } = await rig({ brokerPorts: (base) => [[2000, base + 33]] });
+    broker.nodes.push(...[1001, 2000, 33].map((nodeId) => ({ ...broker.nodes[0], nodeId })));
+    const { brokers } = await ask(Metadata, 12, { topics: [] });
+    expect(brokers.map((node) => [node.nodeId, node.port - port])).toEqual([
+      [1, 2],
+      [1001, 10],
+      [2000, 33],
+    ]);
+    expect(logs).toMatchObject([{ nodeId: 33 }]);
+    expect((await ask(ApiVersions, 0, {}, open(port + 10))).errorCode).toBe(0);
+  });
+
+  it('are learnt from a client that comes straight to a broker’s port under SASL', async () => {
+    const { ask, open, port } = await rig({ protocol: 'SASL_PLAINTEXT' });
+    const early = open(port + 2);
+    expect((await ask(Metadata, 12, { topics: [] }, early)).brokers).toHaveLength(1);
+    await early.closed; // So that it comes back to the right broker.
+    const later = open(port + 2);
+    for (let round = 0; round < 2; round++) await ask(Metadata, 12, { topics: [] }, later);
+  });
+});
+
+describe('replies', () => {
+  it('keep their order when a served fetch follows a slow forwarded request', async () => {
+    const { broker, ask, fetch, startFetch } = await rig();
+    await fetch({ served: [0] });
+    const held = [];
+    broker.answers.FindCoordinator = () => new Promise((resolve) => held.push(resolve));
+    // The client fails on any reply that comes out of turn.
+    const both = Promise.all([ask(FindCoordinator, 2, { key: 'group' }), startFetch({ served: [0] })]);
+    await eventually(() => expect(held).toHaveLength(1));
+    held[0](broker.nodes[0]);
+    expect((await both)[1].outcomes).toEqual(['records']);
+  });
+
+  it('are not awaited for acks=0, whose last frames still arrive after the client has closed', async () => {
+    const { broker, client, ask } = await rig();
+    broker.answers.Produce = () => null;
+    const send = () =>
+      client.send(encodeRequest(Produce, { apiVersion: 7, correlationId: 0, clientId: null }, produce(0)));
+    for (let count = 0; count < 1000; count++) await send();
+    expect((await ask(Metadata, 1, { topics: [] })).brokers).toHaveLength(1);
+    for (let count = 0; count < 100; count++) await send();
+    await client.end();
+    await eventually(() => expect(broker.seen('Produce')).toHaveLength(1100));
+  });
+});
+
+it('closes the client when its broker hangs up, even in a long poll', async () => {
+  const { broker, startFetch, client, telemetry } = await rig();
+  const polling = startFetch({ served: [2] }, { maxWaitMs: 60_000 }).catch(() => {});
+  await eventually(() => expect(telemetry.sum('hedgerow.fetch.waiting')).toBe(1));
+  broker.close();
+  await Promise.all([polling, client.closed]);
+  expect(telemetry.sum('hedgerow.fetch.waiting')).toBe(0);
+});
+
+it('answers a long poll at once when it drains', async () => {
+  const { server, startFetch, telemetry } = await rig();
+  const polling = startFetch({ served: [2] }, { maxWaitMs: 60_000 });
+  await eventually(() => expect(telemetry.sum('hedgerow.fetch.waiting')).toBe(1));
+  await server.close(10_000);
+  expect((await polling).outcomes).toEqual(['empty']);
+});
