@@ -36,7 +36,6 @@ export type LimitSettings = Readonly<{
   maxIdleMs: number;
   /** How long a frame may take to come in, or a socket to take more of a response. */
   socketStallMs: number;
-  maxDecompressedBytes: number;
 }>;
 
 export type HedgeSettings = Readonly<{
@@ -201,6 +200,8 @@ export type ArchiveSettings = Readonly<{
   retentionBytes: number;
   /** How often to look for new topics, partitions and leaders. */
   refreshIntervalMs: number;
+  /** How long a topic must stay unknown to the broker before its archive is removed. */
+  deletedTopicGraceMs: number;
   /**
    * The archiver's own way to the broker. Always present for `archive` and `trim`, and for `check` when the
    * file is complete enough to archive; absent otherwise, so that a reader never holds the archiver's identity.

@@ -6,6 +6,7 @@ import type {
   PartitionId,
   PartitionLog,
 } from './batch-index.js';
+import { LogMemo } from './log-memo.js';
 import {
   type Layout,
   PARTITION_COLUMNS,
@@ -34,6 +35,7 @@ export class SqlBatchIndex implements BatchIndex {
   readonly #reading: Database;
   readonly #primary: Database;
   readonly #statements: ReadStatements;
+  #memo: LogMemo | undefined;
 
   constructor({ reading, primary }: Databases, layout: Layout) {
     this.mayHoldArchives = layout.owner === 'hedgerow';
@@ -69,7 +71,12 @@ export class SqlBatchIndex implements BatchIndex {
   }
 
   async readLogs(partitions: readonly PartitionId[]): Promise<(PartitionLog | null)[]> {
-    return logsOf(await this.#queryLogs(this.#reading, this.#statements.readLogs, partitions));
+    const read = async (asked: readonly PartitionId[]): Promise<(PartitionLog | null)[]> =>
+      logsOf(await this.#queryLogs(this.#reading, this.#statements.readLogs, asked));
+    if (!this.#reading.changeMark) return read(partitions);
+    const mark = await this.#reading.changeMark();
+    if (mark !== this.#memo?.mark || this.#memo.isFull) this.#memo = new LogMemo(mark);
+    return this.#memo.read(partitions, read);
   }
 
   async confirmLogs(partitions: readonly PartitionId[]): Promise<(PartitionLog | null)[]> {

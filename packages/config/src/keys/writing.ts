@@ -28,6 +28,11 @@ export const ARCHIVE_KEYS = prefixed('reader.archive.', {
     default: 10_000,
     doc: 'How often to look for new topics, partitions and leaders.',
   },
+  'deleted.topic.grace.ms': {
+    type: long(0),
+    default: 86_400_000,
+    doc: 'How long the broker must keep saying that a topic does not exist before its archive is removed. It is not served meanwhile.',
+  },
   'http.listener': {
     type: hostPort,
     default: '127.0.0.1:9465',

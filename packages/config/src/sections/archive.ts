@@ -24,6 +24,7 @@ export function archiveSettings(values: Values): ArchiveSettings {
     retentionMs: retention(values, 'reader.archive.retention.ms'),
     retentionBytes: retention(values, 'reader.archive.retention.bytes'),
     refreshIntervalMs: values.get('reader.archive.refresh.interval.ms'),
+    deletedTopicGraceMs: values.get('reader.archive.deleted.topic.grace.ms'),
     http: values.get('reader.archive.http.listener'),
   };
 }

@@ -47,5 +47,7 @@ export interface Database extends Queryable {
    * It must wait for nothing but its own queries.
    */
   transaction<T>(work: (transaction: Queryable) => Promise<T>): Promise<T>;
+  /** A value that differs after any process's commit. Only where that is much cheaper than a query. */
+  changeMark?(): Promise<Scalar>;
   close(): Promise<void>;
 }

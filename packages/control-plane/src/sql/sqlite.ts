@@ -118,6 +118,7 @@ export async function openSqlite(path: string, clock: Clock): Promise<Database> 
           if (writing.handle.inTransaction) writing.handle.exec('ROLLBACK');
         }
       }),
+    changeMark: async (): Promise<Scalar> => (await reading.query('PRAGMA data_version'))[0]?.[0] ?? null,
     close: (): Promise<void> =>
       inTurn(async () => {
         for (const { handle } of [reading, writing]) if (handle.open) handle.close();
