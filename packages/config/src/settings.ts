@@ -97,7 +97,7 @@ export type S3Settings = Readonly<{
   region: string;
   endpoint?: string;
   pathStyle: boolean;
-  maxConnections: number;
+  maxConnections?: number;
   verifyCertificate: boolean;
   verifyChecksums: boolean;
   credentials: S3Credentials;

@@ -7,6 +7,8 @@ export type ReaderContext = {
   settings: ReaderSettings;
   /** How many more index rows cursors may keep. Rows live on the heap, outside the byte budget. */
   spareRows: number;
+  /** Settles when the last batch in line to be opened is done with. Decompressed bytes are outside it too. */
+  decompressing: Promise<unknown>;
   readonly clock: Clock;
   readonly logger: Logger;
   readonly instruments: Instruments<typeof readerInstruments>;

@@ -33,7 +33,15 @@ export class Reader {
     const { settings, clock = systemClock, logger = silentLogger, telemetry = noTelemetry } = options;
     const instruments = createInstruments(telemetry.meter, readerInstruments);
     const reportFailure = throttled(clock, (fields) => logger.warn(fields, 'Could not read a partition'));
-    this.#context = { settings, spareRows: MAX_LISTED_ROWS, clock, logger, instruments, reportFailure };
+    this.#context = {
+      settings,
+      spareRows: MAX_LISTED_ROWS,
+      decompressing: Promise.resolve(),
+      clock,
+      logger,
+      instruments,
+      reportFailure,
+    };
     this.#planner = options.planner;
     this.#gateway = new IndexGateway(options.index, this.#context);
     this.#watcher = new LogWatcher(this.#gateway, this.#context);

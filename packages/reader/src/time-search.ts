@@ -48,18 +48,34 @@ export class TimeSearch {
       });
       let best: FoundOffset | null = null;
       for (const batch of candidates) {
-        for (const { offset, timestamp } of await recordTimes(
-          batch,
-          this.context.settings.maxDecompressedBytes,
-        )) {
-          if (offset < fromOffset || (target !== null && timestamp < target)) continue;
-          if (!best || timestamp > best.timestamp)
-            best = { offset, timestamp, leaderEpoch: leaderEpoch(batch, 0) };
-          if (target !== null) return best;
-        }
+        const found = await this.#inTurn(() => this.#scanBatch(batch, fromOffset, target));
+        if (found && target !== null) return found;
+        if (found && (!best || found.timestamp > best.timestamp)) best = found;
       }
       return best;
     });
+  }
+
+  async #scanBatch(batch: Buffer, fromOffset: bigint, target: bigint | null): Promise<FoundOffset | null> {
+    this.signal.throwIfAborted();
+    let best: FoundOffset | null = null;
+    for (const { offset, timestamp } of await recordTimes(
+      batch,
+      this.context.settings.maxDecompressedBytes,
+    )) {
+      if (offset < fromOffset || (target !== null && timestamp < target)) continue;
+      if (!best || timestamp > best.timestamp)
+        best = { offset, timestamp, leaderEpoch: leaderEpoch(batch, 0) };
+      if (target !== null) break;
+    }
+    return best;
+  }
+
+  /** One batch is open at a time in the whole process, however many searches there are. */
+  #inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.context.decompressing.then(work);
+    this.context.decompressing = result.catch(() => {});
+    return result;
   }
 
   async #withBytes<T>(row: BatchRow, use: (bytes: Buffer) => Promise<T>, mayReadAgain = true): Promise<T> {

@@ -111,7 +111,12 @@ export const S3_KEYS = prefixed('inkless.storage.', {
     type: long(1),
     doc: 'In ms. The default of `reader.store.attempt.timeout.ms`.',
   },
-  'aws.http.max.connections': { type: int(50), default: 150, doc: 'Size of a connection pool.' },
+  'aws.http.max.connections': {
+    type: int(50),
+    defaultNote: 'what the path can use, hedges included',
+    inkless: 150,
+    doc: 'Size of each path’s connection pool.',
+  },
   'aws.certificate.check.enabled': { type: boolean, default: true, doc: "Verifies the store's certificate." },
   'aws.checksum.check.enabled': {
     type: boolean,

@@ -147,7 +147,8 @@ export const LIMIT_KEYS = {
   },
   'reader.decompressed.max.bytes': {
     type: int(1024),
-    default: 64 * MIB,
-    doc: 'The most that one batch may expand to when its records must be opened.',
+    default: 32 * MIB,
+    defaultNote: 'at most an eighth of the memory budget',
+    doc: 'The most that one batch may expand to when a search by time opens its records. One is open at a time.',
   },
 } satisfies KeyGroup;

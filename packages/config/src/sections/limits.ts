@@ -4,7 +4,10 @@ import type { Values } from '../values.js';
 const MEMORY = 'reader.memory.max.bytes';
 
 type SizeKey =
-  'reader.socket.request.max.bytes' | 'inkless.consume.cache.block.bytes' | 'reader.archive.flush.bytes';
+  | 'reader.decompressed.max.bytes'
+  | 'reader.socket.request.max.bytes'
+  | 'inkless.consume.cache.block.bytes'
+  | 'reader.archive.flush.bytes';
 
 /** A size that must fit the memory budget so many times. A default shrinks to fit; a set value is refused. */
 export function shareOfMemory(
@@ -33,6 +36,5 @@ export function limitSettings(values: Values): LimitSettings {
     maxConnections: values.get('reader.max.connections'),
     maxIdleMs: values.get('reader.connections.max.idle.ms'),
     socketStallMs: values.get('reader.socket.stall.ms'),
-    maxDecompressedBytes: values.get('reader.decompressed.max.bytes'),
   };
 }

@@ -94,7 +94,7 @@ export function readerSettings(values: Values): ReaderSettings {
     indexConcurrency: values.get('inkless.fetch.metadata.thread.pool.size'),
     coordinateTtlMs: coordinateTtlMs(values),
     pollIntervalMs: values.get('reader.poll.interval.ms'),
-    maxDecompressedBytes: values.get('reader.decompressed.max.bytes'),
+    maxDecompressedBytes: shareOfMemory(values, 'reader.decompressed.max.bytes', { unset: 8, set: 1 }),
   };
 }
 

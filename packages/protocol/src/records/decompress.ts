@@ -10,7 +10,9 @@ import { Compression } from './batch.js';
 type Decompressor = (input: Buffer, maxBytes: number) => Promise<Buffer>;
 
 const tooLarge = (maxBytes: number): ProtocolError =>
-  new ProtocolError(`A record batch decompresses to more than the limit of ${maxBytes} bytes`);
+  new ProtocolError(
+    `A record batch decompresses to more than the limit of ${maxBytes} bytes (reader.decompressed.max.bytes)`,
+  );
 
 const gzip: Decompressor = (input, maxBytes) =>
   promisify(gunzip)(input, { maxOutputLength: maxBytes }).catch((error: NodeJS.ErrnoException) => {
@@ -105,7 +107,7 @@ const zstd: Decompressor = async (input, maxBytes) => {
     if (output.length > 0) return Buffer.from(output.buffer, output.byteOffset, output.length);
     if (capacity >= maxBytes) {
       throw new ProtocolError(
-        `A zstd batch is damaged, or decompresses to more than the limit of ${maxBytes} bytes`,
+        `A zstd batch is damaged, or decompresses to more than the limit of ${maxBytes} bytes (reader.decompressed.max.bytes)`,
       );
     }
   }
