@@ -4,6 +4,7 @@ import { FetchPlanner, hedgeSlotsFor, type Path, type SharedTier } from '@hedger
 import { Reader } from '@hedgerow/reader';
 import { type ArchivePort, Server } from '@hedgerow/server';
 import { type ObjectStore, openStore } from '@hedgerow/storage';
+import { warnOfMistakes } from './check/start-up.js';
 import { listenFailure } from './listen-failure.js';
 import type { Service } from './service.js';
 
@@ -37,6 +38,8 @@ export async function startReadPath(
   const server = new Server({ listener, broker, limits, reader, archive, memory, clock, logger, telemetry });
   await server.start().catch(listenFailure('reader.listeners', listener.bind));
   onStop(() => server.close(config.shutdownGraceMs));
+
+  warnOfMistakes(service);
 
   onReload(async (next) => {
     const { readAheadMaxBytes, stragglerWaitMs } = next.reader;

@@ -5,3 +5,6 @@ export class ProtocolError extends Error {
     this.name = 'ProtocolError';
   }
 }
+
+/** A message that is past the cap that its decoder was given, and may be sound otherwise. */
+export class TooManyElements extends ProtocolError {}

@@ -10,7 +10,7 @@ export {
   readRequestHeader,
 } from './codec.js';
 export { ErrorCode, errorName } from './error-codes.js';
-export { ProtocolError } from './errors.js';
+export { ProtocolError, TooManyElements } from './errors.js';
 export * from './messages/index.js';
 export { FrameReader, withLengthPrefix, writeSlices } from './net/frames.js';
 export {

@@ -1,21 +1,21 @@
 import type { PartitionId } from '@hedgerow/control-plane';
-import { DeleteRecords, ErrorCode, encodeResponse, type RequestHeader } from '@hedgerow/protocol';
+import { DeleteRecords, ErrorCode, encodeResponse } from '@hedgerow/protocol';
 import { reasonOf } from '@hedgerow/runtime';
-import type { Client, Response, ServerContext } from './context.js';
-import { decodeWithinLimits } from './decode-within-limits.js';
+import type { Response, ServerContext } from './context.js';
 import { indexByTopic } from './group-by-topic.js';
+import type { PartitionedCall } from './partition-gate.js';
 import { decodeReply } from './upstream.js';
 
 const UP_TO_HIGH_WATERMARK = -1n;
 
 /** What the broker agrees to delete goes from the archive too. */
-export async function answerDeleteRecords(
-  client: Client,
-  header: RequestHeader,
-  frame: Buffer,
-): Promise<Response> {
+export async function answerDeleteRecords({
+  client,
+  header,
+  frame,
+  request,
+}: PartitionedCall<typeof DeleteRecords>): Promise<Response> {
   const { server, upstream, authorizer } = client;
-  const request = decodeWithinLimits(DeleteRecords, frame, server.limits);
   const names = request.topics.map(({ name }) => name);
   const grants = await authorizer.grants('name', names, 0);
   const reply = await upstream.forward(frame, server.limits.maxIdleMs);

@@ -2,7 +2,6 @@ import {
   ErrorCode,
   encodeResponse,
   ListOffsets,
-  type RequestHeader,
   type RequestOf,
   type ResponseInputOf,
 } from '@hedgerow/protocol';
@@ -10,9 +9,9 @@ import { type FoundOffset, type OffsetAnswer, OffsetTime } from '@hedgerow/reade
 import { FRESH_GRANT_MAX_AGE_MS } from './authorizer.js';
 import type { NamedPartition } from './broker-watermarks.js';
 import type { Client, Response, ServerContext } from './context.js';
-import { decodeWithinLimits } from './decode-within-limits.js';
 import { groupByTopic, indexByTopic } from './group-by-topic.js';
 import { mayBeIndexed } from './may-hold.js';
+import type { PartitionedCall } from './partition-gate.js';
 import { relay } from './relay.js';
 
 type Asked = RequestOf<typeof ListOffsets>['topics'][number]['partitions'][number];
@@ -37,14 +36,14 @@ const FIRST_VERSION: ReadonlyMap<bigint, number> = new Map([
   [-6n, 11],
 ]);
 
-export async function answerListOffsets(
-  client: Client,
-  header: RequestHeader,
-  frame: Buffer,
-): Promise<Response> {
+export async function answerListOffsets({
+  client,
+  header,
+  frame,
+  request,
+}: PartitionedCall<typeof ListOffsets>): Promise<Response> {
   const { server, upstream } = client;
   const { apiVersion, correlationId } = header;
-  const request = decodeWithinLimits(ListOffsets, frame, server.limits);
   if (request.replicaId >= 0) return relay(client, header, frame);
 
   const slots = await openSlots(client, request, apiVersion);

@@ -24,6 +24,7 @@ export type ServerContext = {
   readonly watermarks: BrokerWatermarks;
   readonly limits: LimitSettings;
   readonly memory: MemoryBudget;
+  readonly partitionRoom: MemoryBudget;
   readonly clock: Clock;
   readonly logger: Logger;
   readonly telemetry: Telemetry;

@@ -26,6 +26,7 @@ import {
   hideInEndpoints,
   hideInMetadata,
 } from './hide-addresses.js';
+import { gated } from './partition-gate.js';
 import { type Handler, relay, relayRewritten } from './relay.js';
 import { decodeReply, OWN_REQUEST_TIMEOUT_MS } from './upstream.js';
 
@@ -114,9 +115,9 @@ export const ROUTES: ReadonlyMap<number, Route> = new Map([
   pipelined(FindCoordinator, relayRewritten(FindCoordinator, hideInCoordinators)),
   pipelined(DescribeCluster, relayRewritten(DescribeCluster, hideInCluster)),
   pipelined(DescribeConfigs, relayRewritten(DescribeConfigs, hideInConfigs)),
-  exclusive(Fetch, answerFetch),
-  exclusive({ ...ListOffsets, minVersion: 1 }, answerListOffsets),
-  exclusive(DeleteRecords, answerDeleteRecords),
+  exclusive(Fetch, gated(Fetch, answerFetch)),
+  exclusive({ ...ListOffsets, minVersion: 1 }, gated(ListOffsets, answerListOffsets)),
+  exclusive(DeleteRecords, gated(DeleteRecords, answerDeleteRecords)),
   exclusive(SaslHandshake, ({ sasl }, header, frame) => sasl.handshake(header, frame)),
   exclusive(SaslAuthenticate, ({ sasl }, header, frame) => sasl.authenticate(header, frame)),
 ]);

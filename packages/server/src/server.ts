@@ -10,6 +10,7 @@ import { ClientConnection } from './client-connection.js';
 import type { ArchivePort, ServerContext } from './context.js';
 import { describeBroker } from './describe-broker.js';
 import { Listeners } from './listeners.js';
+import { createPartitionRoom } from './partition-gate.js';
 
 export type ServerOptions = Readonly<{
   listener: ListenerSettings;
@@ -64,8 +65,15 @@ export class Server {
       logger,
     });
     const watermarks = new BrokerWatermarks(clock);
+    const partitionRoom = createPartitionRoom(limits);
     const shared = { reader, archive, limits, memory, clock, logger, telemetry, instruments };
-    this.#context = { ...shared, directory, watermarks, grantsRevokedAt: Number.NEGATIVE_INFINITY };
+    this.#context = {
+      ...shared,
+      directory,
+      watermarks,
+      partitionRoom,
+      grantsRevokedAt: Number.NEGATIVE_INFINITY,
+    };
     instruments.connections.addCallback((result) => result.observe(this.#listeners.connections));
     instruments.brokerUp.addCallback((result) => result.observe(Number(this.#brokerAnswers)));
   }

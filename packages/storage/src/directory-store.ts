@@ -15,12 +15,16 @@ const ABANDONED_AFTER_MS = 60 * 60 * 1000;
 const ABSENT = new Set(['ENOENT', 'ENOTDIR']);
 const LASTING = new Set([...ABSENT, 'EACCES', 'EPERM', 'EROFS', 'EISDIR', 'EEXIST', 'ENAMETOOLONG', 'ELOOP']);
 
-export async function openDirectoryStore(directory: string, clock: Clock): Promise<ObjectStore> {
+export async function openDirectoryStore(
+  directory: string,
+  clock: Clock,
+  readOnly = false,
+): Promise<ObjectStore> {
   try {
-    await makeDirectoryDurably(resolve(directory));
+    if (!readOnly) await makeDirectoryDurably(resolve(directory));
     const root = await realpath(directory);
     // Only tidying: a reader may have the directory read-only.
-    await removeAbandonedWrites(join(root, STAGING), clock).catch(() => {});
+    if (!readOnly) await removeAbandonedWrites(join(root, STAGING), clock).catch(() => {});
     return new DirectoryStore(root);
   } catch (error) {
     throw explainFileError(directory, error);

@@ -8,13 +8,15 @@ export type StoreOptions = Readonly<{
   logger: Logger;
   /** How many requests the caller can have in flight, hedges included. */
   maxConnections: number;
+  /** Opening a directory then neither creates nor tidies it. */
+  readOnly?: boolean;
 }>;
 
 /** Loads only the SDK that `settings` needs, and sends no request. Rejects with a `StoreError`. */
 export async function openStore(settings: StorageSettings, options: StoreOptions): Promise<ObjectStore> {
   switch (settings.kind) {
     case 'directory':
-      return openDirectoryStore(settings.path, options.clock);
+      return openDirectoryStore(settings.path, options.clock, options.readOnly);
     case 's3':
       return (await import('./s3-store.js')).openS3Store(settings, options);
     case 'gcs':

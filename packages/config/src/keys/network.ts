@@ -133,7 +133,12 @@ export const LIMIT_KEYS = {
     default: 512 * 1024,
     doc: 'The largest request from a client that the broker has not yet accepted.',
   },
-  'reader.request.max.partitions': { type: int(1), default: 50_000, doc: 'Partitions in one request.' },
+  'reader.request.max.partitions': {
+    type: int(1),
+    default: 50_000,
+    defaultNote: 'at most one for each 16 KiB of the memory budget',
+    doc: 'Partitions in one request. Requests of many hundreds take turns, twice this many partitions at a time.',
+  },
   'reader.max.connections': { type: int(1), default: 10_000, doc: 'Client connections at once.' },
   'reader.connections.max.idle.ms': {
     type: int(1),

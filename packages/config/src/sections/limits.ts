@@ -4,6 +4,7 @@ import type { Values } from '../values.js';
 const MEMORY = 'reader.memory.max.bytes';
 
 type SizeKey =
+  | 'reader.request.max.partitions'
   | 'reader.decompressed.max.bytes'
   | 'reader.socket.request.max.bytes'
   | 'inkless.consume.cache.block.bytes'
@@ -32,7 +33,10 @@ export function limitSettings(values: Values): LimitSettings {
   return {
     maxRequestBytes,
     maxUnauthenticatedBytes: Math.min(values.get('reader.socket.unauthenticated.max.bytes'), maxRequestBytes),
-    maxPartitionsPerRequest: values.get('reader.request.max.partitions'),
+    maxPartitionsPerRequest: shareOfMemory(values, 'reader.request.max.partitions', {
+      unset: 16_384,
+      set: 4096,
+    }),
     maxConnections: values.get('reader.max.connections'),
     maxIdleMs: values.get('reader.connections.max.idle.ms'),
     socketStallMs: values.get('reader.socket.stall.ms'),

@@ -1,4 +1,4 @@
-import { ProtocolError } from '../errors.js';
+import { ProtocolError, TooManyElements } from '../errors.js';
 
 /** A cursor over untrusted bytes. Every read is checked, and none copies. */
 export class WireReader {
@@ -33,7 +33,7 @@ export class WireReader {
     }
     this.#elements += count;
     if (this.#elements > this.#maxElements) {
-      throw new ProtocolError(`The message has more than ${this.#maxElements} list elements`);
+      throw new TooManyElements(`The message has more than ${this.#maxElements} list elements`);
     }
   }
 

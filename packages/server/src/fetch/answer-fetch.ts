@@ -1,24 +1,31 @@
 import { TraceSpan } from '@hedgerow/metrics';
-import { ErrorCode, encodeResponse, Fetch, type RequestHeader } from '@hedgerow/protocol';
+import { ErrorCode, encodeResponse, Fetch } from '@hedgerow/protocol';
 import { sleep } from '@hedgerow/runtime';
 import { GRANT_MAX_AGE_MS } from '../authorizer.js';
-import type { Client, Response } from '../context.js';
-import { decodeWithinLimits } from '../decode-within-limits.js';
+import type { Response } from '../context.js';
 import { groupByTopic } from '../group-by-topic.js';
 import { hideInEndpoints, readdress } from '../hide-addresses.js';
+import type { PartitionedCall } from '../partition-gate.js';
 import { relayRewritten } from '../relay.js';
 import { Round } from './round.js';
 import { type FetchCall, isServed, type PartitionResponse, type Slot, topicsOf } from './slots.js';
 
 const FIRST_VERSION_WITH_TOPIC_IDS = 13;
+/** Other wide requests may be waiting for this one's room. */
+const WIDE_MAX_WAIT_MS = 500;
 /** Between tries at partitions that neither side can serve. */
 const RETRY_PAUSE_MS = 250;
 /** A long poll ends this long before the SASL session does, while the broker will still vouch for the client. */
 const SESSION_MARGIN_MS = 200;
 
-export async function answerFetch(client: Client, header: RequestHeader, frame: Buffer): Promise<Response> {
+export async function answerFetch({
+  client,
+  header,
+  frame,
+  request,
+  wide,
+}: PartitionedCall<typeof Fetch>): Promise<Response> {
   const { apiVersion, correlationId } = header;
-  const request = decodeWithinLimits(Fetch, frame, client.server.limits);
   if (request.replicaId !== -1 || request.replicaState.replicaId !== -1) {
     return relayRewritten(Fetch, hideInEndpoints)(client, header, frame);
   }
@@ -33,7 +40,7 @@ export async function answerFetch(client: Client, header: RequestHeader, frame: 
   const call: FetchCall = { client, request, apiVersion, by, trace };
   let round: Round | undefined;
   try {
-    round = await conclusiveRound(call);
+    round = await conclusiveRound(call, wide ? WIDE_MAX_WAIT_MS : client.server.limits.maxIdleMs);
     return await respond(call, round, correlationId);
   } catch (error) {
     round?.release();
@@ -43,10 +50,10 @@ export async function answerFetch(client: Client, header: RequestHeader, frame: 
   }
 }
 
-async function conclusiveRound(call: FetchCall): Promise<Round> {
+async function conclusiveRound(call: FetchCall, longestWaitMs: number): Promise<Round> {
   const { server, authorizer, stop } = call.client;
-  const { clock, limits } = server;
-  const waitMs = Math.min(call.request.maxWaitMs, limits.maxIdleMs);
+  const { clock } = server;
+  const waitMs = Math.min(call.request.maxWaitMs, longestWaitMs);
   const deadline = Math.min(clock.now() + waitMs, authorizer.sessionEndsAt - SESSION_MARGIN_MS);
   for (let mayOverrun = true; ; ) {
     const round = new Round(call);
