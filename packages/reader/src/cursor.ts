@@ -16,6 +16,8 @@ export class Cursor {
   usedAt = 0;
   /** The session's fetch count when this partition last got records. */
   servedTurn = 0;
+  /** Whether it has had records at its present offset. */
+  servedHere = false;
   /** Set once the first row has been damaged or missing: the second time counts as a failure. */
   struck = false;
   /** The query in flight for more rows. It never rejects. */
@@ -65,6 +67,7 @@ export class Cursor {
     const floor = this.track.at(0)?.baseOffset ?? this.offset;
     this.sequential = offset <= this.#listedTo && (offset >= floor || offset > this.offset);
     this.offset = offset;
+    this.servedHere = false;
     this.struck = false;
     if (!this.sequential) {
       this.forgetRows();

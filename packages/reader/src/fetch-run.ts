@@ -145,6 +145,7 @@ export class FetchRun {
     if (obstacle?.kind === 'damaged') instruments.damagedRows.add(1);
     if (hasRecords) {
       cursor.servedTurn = this.turn;
+      cursor.servedHere = true;
       if (obstacle) instruments.partialPartitions.add(1);
       return false;
     }

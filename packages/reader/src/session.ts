@@ -24,7 +24,8 @@ export class Session {
   restarts(partitions: readonly PartitionRequest[]): boolean {
     return partitions.some(({ topicId, partition, offset }) => {
       const cursor = this.#cursors.get(topicId)?.get(partition);
-      return !cursor || offset < cursor.offset;
+      // A cursor stays at the offset last asked, so asking again for what was just served goes back too.
+      return !cursor || offset < cursor.offset || (offset === cursor.offset && cursor.servedHere);
     });
   }
 

@@ -62,9 +62,9 @@ describe('a re-created topic is not served from its predecessor', () => {
     broker.topics[0].topicId = CLASSIC;
   };
 
-  it('once its consumer starts over', async () => {
+  it.each([0, 1])('once its consumer starts over, having last asked for offset %d', async (offset) => {
     const parts = await rig();
-    await parts.fetch({ served: [1] });
+    await parts.fetch({ served: [offset] });
     recreate(parts);
     await parts.clock.advance(100);
     expect((await parts.fetch({ served: [0] })).outcomes).toEqual(['empty']);

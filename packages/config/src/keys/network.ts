@@ -136,7 +136,7 @@ export const LIMIT_KEYS = {
   'reader.request.max.partitions': {
     type: int(1),
     default: 50_000,
-    defaultNote: 'at most one for each 16 KiB of the memory budget',
+    defaultNote: 'at most one for each 10 KiB of the memory budget',
     doc: 'Partitions in one request. Requests of many hundreds take turns, twice this many partitions at a time.',
   },
   'reader.max.connections': { type: int(1), default: 10_000, doc: 'Client connections at once.' },

@@ -34,7 +34,7 @@ export function limitSettings(values: Values): LimitSettings {
     maxRequestBytes,
     maxUnauthenticatedBytes: Math.min(values.get('reader.socket.unauthenticated.max.bytes'), maxRequestBytes),
     maxPartitionsPerRequest: shareOfMemory(values, 'reader.request.max.partitions', {
-      unset: 16_384,
+      unset: 10_240,
       set: 4096,
     }),
     maxConnections: values.get('reader.max.connections'),
