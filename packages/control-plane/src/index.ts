@@ -1,4 +1,5 @@
 export * from './batch-index.js';
+export { type InspectedIndex, inspectIndex, type StoredRange } from './inspect.js';
 export { openBatchIndex, openOwnIndex } from './open.js';
 export { partitionKey } from './own/log-appender.js';
 export * from './own-index.js';

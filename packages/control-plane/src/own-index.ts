@@ -67,7 +67,12 @@ export type NewArchive = PartitionId &
 export type Gap = PartitionId & Readonly<{ startOffset: bigint; endOffset: bigint }>;
 
 /** `Infinity` is unlimited. Age counts from the commit, and size is per partition. */
-export type Retention = Readonly<{ maxAgeMs: number; maxBytes: number }>;
+export type Retention = Readonly<{
+  maxAgeMs: number;
+  maxBytes: number;
+  /** Archivers that share an index may keep their topics for different times. */
+  includesTopic: (name: string) => boolean;
+}>;
 
 /** Hedgerow's own tables, for writing. A call that rejects may still have taken effect. */
 export interface OwnIndex extends BatchIndex {

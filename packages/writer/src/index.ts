@@ -1,4 +1,5 @@
 export { Archiver, type ArchiverSettings } from './archive/archiver.js';
+export { Cluster } from './archive/cluster.js';
 export type { TopicProgress } from './archive/progress.js';
 export type { WriterDependencies } from './dependencies.js';
 export { Janitor } from './janitor.js';

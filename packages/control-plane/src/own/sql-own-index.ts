@@ -161,7 +161,7 @@ export class SqlOwnIndex extends SqlBatchIndex implements OwnIndex {
     if (retention.maxAgeMs === Infinity && retention.maxBytes === Infinity) return;
     await dropPendingRows(this.#database, this.#clock); // Sizes count rows that are still to be dropped.
     for (const archive of await this.listArchives()) {
-      if (archive.stoppedReason !== null) continue;
+      if (archive.stoppedReason !== null || !retention.includesTopic(archive.topicName)) continue;
       const offset = await retainedFrom(this.#database, archive, retention, this.#clock.epochMs());
       if (offset > archive.logStartOffset) await this.trim(archive, offset);
     }

@@ -356,16 +356,18 @@ export function describeOwnIndex(freshSettings: () => Promise<IndexSettings>) {
       expect(await stateOf(log)).toBeUndefined();
     });
 
-    it('applies retention by size and by time since the commit, to archives only', async () => {
+    it('applies retention by size and by time since the commit, to the selected archives only', async () => {
       const [log, produced] = [await newArchive(), await newLog()];
       await produce(run(produced));
       for (const from of [0n, 10n, 20n, 30n]) {
         nowMs += HOUR_MS;
         await archive(log, from, from + 9n);
       }
-      await index.enforceRetention({ maxAgeMs: Infinity, maxBytes: 250 });
+      const includesTopic = () => true;
+      await index.enforceRetention({ maxAgeMs: 1, maxBytes: 1, includesTopic: (name) => name !== 'orders' });
+      await index.enforceRetention({ maxAgeMs: Infinity, maxBytes: 250, includesTopic });
       expect(await spans(log)).toEqual(['10-19', '20-29', '30-39']);
-      await index.enforceRetention({ maxAgeMs: HOUR_MS, maxBytes: Infinity });
+      await index.enforceRetention({ maxAgeMs: HOUR_MS, maxBytes: Infinity, includesTopic });
       expect(await spans(log)).toEqual(['20-29', '30-39']);
       expect(await spans(produced)).toEqual(['0-9']);
     });

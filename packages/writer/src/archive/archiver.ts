@@ -77,7 +77,8 @@ export class Archiver {
     }
     const { signal } = this.#stopping;
     const { archive, janitor } = this.#settings;
-    const retention = { maxAgeMs: archive.retentionMs, maxBytes: archive.retentionBytes };
+    const { retentionMs: maxAgeMs, retentionBytes: maxBytes, includesTopic } = archive;
+    const retention = { maxAgeMs, maxBytes, includesTopic };
     const schedule = {
       intervalMs: janitor.retentionIntervalMs,
       failure: 'Could not enforce retention',
