@@ -9,6 +9,8 @@ export type Command = Readonly<{
   cwd?: string;
   user?: Readonly<{ uid: number; gid: number }>;
   input?: string | Uint8Array;
+  /** `latin1` keeps bytes that are not text. */
+  stdoutEncoding?: 'utf8' | 'latin1';
 }>;
 
 export type Exit = Readonly<{ code: number | null; signal: NodeJS.Signals | null }>;
@@ -28,7 +30,7 @@ export class Child {
   exit: Exit | undefined;
   private readonly closed: Promise<Exit>;
 
-  constructor({ program, args = [], env, cwd, user, input }: Command) {
+  constructor({ program, args = [], env, cwd, user, input, stdoutEncoding = 'utf8' }: Command) {
     const child = spawn('sh', ['-c', WATCHDOG, program, ...args], {
       env: { ...process.env, ...env },
       cwd,
@@ -50,7 +52,7 @@ export class Child {
     this.process = child;
     child.once('exit', () => child.stdio[3]?.destroy());
     child.stdin.on('error', () => {}).end(input);
-    child.stdout.setEncoding('utf8').on('data', (text: string) => {
+    child.stdout.setEncoding(stdoutEncoding).on('data', (text: string) => {
       this.stdout += text;
     });
     child.stderr.setEncoding('utf8').on('data', (text: string) => {

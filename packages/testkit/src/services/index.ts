@@ -1,6 +1,15 @@
 export { type Certificates, createCertificates, type Identity } from './certificates.js';
 export { Child, type Command, type Outcome, run } from './child.js';
+export { describeWith } from './describe-with.js';
 export { eventually } from './eventually.js';
+export {
+  type Hedgerow,
+  type HedgerowOptions,
+  type LogLine,
+  node24,
+  runHedgerow,
+  startHedgerow,
+} from './hedgerow.js';
 export { KAFKA_VERSION, kafkaJars, runKafkaTool } from './java.js';
 export { type KafkaBroker, type KafkaCluster, type KafkaOptions, startKafka } from './kafka.js';
 export type { Acl, KafkaSecurity, SaslMechanism } from './kafka-security.js';
@@ -16,5 +25,8 @@ export {
 export { repoRoot, tempDir } from './paths.js';
 export { freePort, freePortBlock } from './ports.js';
 export { type Database, type Postgres, type PostgresReplica, startPostgres } from './postgres.js';
+export { type Prometheus, promtool, startPrometheus } from './prometheus.js';
+export { type Metrics, parseMetrics } from './prometheus-text.js';
 export { type Properties, writeProperties } from './properties.js';
 export { type RedisCluster, type RedisServer, startRedis, startRedisCluster } from './redis.js';
+export { type Usage, usageOf } from './usage.js';

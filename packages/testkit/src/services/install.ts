@@ -7,6 +7,12 @@ import { servicesDir } from './paths.js';
 
 const INSTALL_TIMEOUT_MS = 600_000;
 
+/** Compiling Go is most of a first run's set-up, and optimized code is not worth the wait. */
+export const QUICK_GO_BUILD = {
+  flags: ['-gcflags=all=-N -l -dwarf=false', '-ldflags=-s -w'],
+  env: { CGO_ENABLED: '0', GOGC: '400' },
+} as const;
+
 export function findOnPath(program: string): string | undefined {
   return (process.env.PATH ?? '')
     .split(delimiter)

@@ -25,6 +25,7 @@ type Readiness = () => Promise<unknown>;
 export class LocalService implements Service {
   /** One for each start, the current one last. */
   readonly children: Child[] = [];
+  private frozen = false;
 
   constructor(
     private readonly command: Command,
@@ -83,8 +84,6 @@ export class LocalService implements Service {
     await this.stop();
     await this.start();
   }
-
-  private frozen = false;
 
   async freeze(): Promise<void> {
     this.frozen = true;

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { eventually } from './eventually.js';
-import { installConda, installOnce, runTool } from './install.js';
+import { installConda, installOnce, QUICK_GO_BUILD, runTool } from './install.js';
 import { type LaunchOptions, launch, type Service } from './launcher.js';
 import { tempDir } from './paths.js';
 import { acceptsConnections, answersOk, freePort, LOOPBACK } from './ports.js';
@@ -145,10 +145,9 @@ export async function startAzurite({ local }: LaunchOptions = {}): Promise<Azuri
 
 export function installFakeGcs(): Promise<string> {
   const module = `github.com/fsouza/fake-gcs-server@v${FAKE_GCS_VERSION}`;
-  // Compiling its dependencies is most of a first run's set-up, and optimizing them is not worth the wait.
   return installOnce('fake-gcs-server', FAKE_GCS_VERSION, (directory) =>
-    runTool('go', ['install', '-gcflags=all=-N -l -dwarf=false', '-ldflags=-s -w', module], {
-      env: { GOBIN: directory, CGO_ENABLED: '0', GOGC: '400' },
+    runTool('go', ['install', ...QUICK_GO_BUILD.flags, module], {
+      env: { GOBIN: directory, ...QUICK_GO_BUILD.env },
     }),
   );
 }

@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import { chmodSync, existsSync, mkdtempSync } from 'node:fs';
+import { chmodSync, existsSync, mkdtempSync, readdirSync, readFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { dirname, join } from 'node:path';
 
@@ -13,6 +13,13 @@ function findRoot(directory: string): string {
 export const repoRoot: string = findRoot(process.cwd());
 export const servicesDir: string = join(repoRoot, '.services');
 export const programsDir: string = join(repoRoot, 'packages/testkit/programs');
+
+/** The text of all files in a directory, to tell when a program must be built again. */
+export function sourcesIn(directory: string): string {
+  return readdirSync(directory)
+    .map((name) => readFileSync(join(directory, name), 'utf8'))
+    .join('');
+}
 
 let scratchRoot: string | undefined;
 

@@ -1,0 +1,38 @@
+import { installFranzGo } from '../clients/franz-go.js';
+import { installJavaClient } from '../clients/java.js';
+import { installKafkaPython } from '../clients/kafka-python.js';
+import { installKcat } from '../clients/kcat.js';
+import { node24 } from '../services/hedgerow.js';
+import { kafkaJars } from '../services/java.js';
+import { usesContainers } from '../services/launcher.js';
+import { installAzurite, installFakeGcs, installMinio } from '../services/object-stores.js';
+import { installPostgres } from '../services/postgres.js';
+import { installPrometheus } from '../services/prometheus.js';
+import { installRedis } from '../services/redis.js';
+
+type Installer = () => Promise<unknown>;
+
+const unlessContainers =
+  (install: Installer): Installer =>
+  async () =>
+    (await usesContainers()) || install();
+
+/** What a suite can ask for, and how each is installed. */
+export const INSTALLERS = {
+  minio: unlessContainers(installMinio),
+  azurite: unlessContainers(installAzurite),
+  'fake-gcs': unlessContainers(installFakeGcs),
+  postgres: installPostgres,
+  redis: () => installRedis('redis'),
+  valkey: () => installRedis('valkey'),
+  prometheus: installPrometheus,
+  node24,
+  kafka: kafkaJars,
+  kafkajs: async () => {},
+  kcat: installKcat,
+  java: installJavaClient,
+  'franz-go': installFranzGo,
+  'kafka-python': installKafkaPython,
+} satisfies Record<string, Installer>;
+
+export type Need = keyof typeof INSTALLERS;
