@@ -1,13 +1,15 @@
-import { decompress as decompressZstd } from 'fzstd';
 import kafkajs from 'kafkajs';
 import { compressFrameSync, decompressFrameSync } from 'lz4-napi';
 import { compressSync, uncompressSync } from 'snappy';
+import { ZSTDDecoder } from 'zstddec';
 
 const XERIAL_MAGIC = Buffer.from('\x82SNAPPY\0', 'latin1');
 const XERIAL_HEADER_BYTES = 16;
 /** The magic number, no optional fields, and a window of one block. */
 const ZSTD_FRAME_HEADER = Buffer.of(0x28, 0xb5, 0x2f, 0xfd, 0x00, 0x38);
 const ZSTD_BLOCK_BYTES = 128 * 1024;
+/** The Java client's frames do not state their size. */
+const ZSTD_MAX_OUTPUT_BYTES = 32 * 2 ** 20;
 
 /** The Java client frames its snappy blocks; librdkafka sends one bare block. */
 function decompressSnappy(bytes: Buffer): Buffer {
@@ -20,7 +22,7 @@ function decompressSnappy(bytes: Buffer): Buffer {
   return Buffer.concat(blocks);
 }
 
-/** A valid frame of uncompressed blocks, since fzstd only decompresses. */
+/** A valid frame of uncompressed blocks, since zstddec only decompresses. */
 function storeAsZstd(bytes: Buffer): Buffer {
   const parts: Buffer[] = [ZSTD_FRAME_HEADER];
   for (let at = 0; at < bytes.length; at += ZSTD_BLOCK_BYTES) {
@@ -32,10 +34,16 @@ function storeAsZstd(bytes: Buffer): Buffer {
   return Buffer.concat(parts);
 }
 
+async function decompressZstd(bytes: Buffer): Promise<Buffer> {
+  const decoder = new ZSTDDecoder();
+  await decoder.init();
+  return Buffer.from(decoder.decode(bytes, ZSTD_MAX_OUTPUT_BYTES));
+}
+
 /** Adds snappy, LZ4 and Zstandard to kafkajs, which has only gzip. */
 export function registerKafkajsCodecs(): void {
   const { CompressionCodecs, CompressionTypes } = kafkajs;
-  type Transform = (bytes: Buffer) => Buffer;
+  type Transform = (bytes: Buffer) => Buffer | Promise<Buffer>;
   const codec = (compress: Transform, decompress: Transform) => () => ({
     compress: async (encoder: { buffer: Buffer }): Promise<Buffer> => compress(encoder.buffer),
     decompress: async (bytes: Buffer): Promise<Buffer> => decompress(bytes),
