@@ -72,7 +72,7 @@ export class Connection {
     if (size > maxRequestBytes) {
       throw new ProtocolError(`A request of ${size} bytes is over the limit of ${maxRequestBytes}`);
     }
-    const reservedBytes = size > UNBUDGETED_BYTES ? size : 0;
+    const reservedBytes = size > UNBUDGETED_BYTES ? Math.min(size, budget.limitBytes) : 0;
     // Not aborted by a disconnect: a producer with acks=0 may leave before its last requests are read.
     if (reservedBytes > 0) await budget.reserve(reservedBytes, new AbortController().signal);
     const release = (): void => budget.release(reservedBytes);

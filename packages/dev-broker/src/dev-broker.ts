@@ -18,7 +18,7 @@ import { topicAdminRoutes } from './topic-admin.js';
 export type DevBrokerOptions = Pick<BrokerContext, 'index' | 'writer' | 'clock' | 'logger'> &
   Readonly<{
     settings: DevSettings;
-    /** The largest request, and the most that large requests may hold together. The default is 100 MiB. */
+    /** The largest request. The default is 100 MiB. */
     maxRequestBytes?: number;
   }>;
 
@@ -30,6 +30,8 @@ export type DevBroker = Readonly<{
 
 const LOOPBACK = '127.0.0.1';
 const DEFAULT_MAX_REQUEST_BYTES = 100 * 1024 * 1024;
+/** What large requests may hold together. A larger one goes alone. */
+const FRAME_BUDGET_BYTES = 16 * 1024 * 1024;
 /** The reader opens one connection for each of its clients, and they may all come at once. */
 const LISTEN_BACKLOG = 4096;
 
@@ -58,7 +60,7 @@ export async function startDevBroker(options: DevBrokerOptions): Promise<DevBrok
   ]);
 
   // Not the reader's budget: the reader holds a forwarded frame against that one until we have answered it.
-  const budget = new MemoryBudget(maxRequestBytes);
+  const budget = new MemoryBudget(FRAME_BUDGET_BYTES);
   const connections = new Map<Connection, Promise<unknown>>();
   server.on('error', (error) =>
     logger.error({ reason: reasonOf(error) }, 'The dev broker could not accept a connection'),

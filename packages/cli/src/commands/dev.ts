@@ -1,5 +1,6 @@
 import type { Config } from '@hedgerow/config';
 import { startDevBroker } from '@hedgerow/dev-broker';
+import { MemoryBudget } from '@hedgerow/runtime';
 import { formatAddress } from '@hedgerow/server';
 import { Janitor, ProduceWriter } from '@hedgerow/writer';
 import { type CommonOptions, configSource } from '../config-source.js';
@@ -22,11 +23,15 @@ export function dev(
       const janitor = new Janitor(config.janitor, dependencies);
       janitor.start();
       onStop(() => janitor.stop());
-      const writer = new ProduceWriter(config.produce, dependencies);
+      const { maxRequestBytes } = config.limits;
+      // Not the reader's budget, which may be full of frames that wait for this very writer.
+      const writer = new ProduceWriter(config.produce, {
+        ...dependencies,
+        budget: new MemoryBudget(maxRequestBytes),
+      });
       onStop(() => writer.close());
       if (options.sample) await fillSampleTopic(index, writer, clock);
 
-      const { maxRequestBytes } = config.limits;
       const broker = await startDevBroker({
         index,
         writer,
