@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import {
   type Config,
   formatProblem,
@@ -50,6 +51,8 @@ const STOP_MARGIN_MS = 5000;
 
 /** Runs until SIGTERM or SIGINT, and reloads on SIGHUP. */
 export async function runService({ source, http, start }: ServiceOptions): Promise<void> {
+  // On a large machine V8 lets the heap grow fourfold between collections, far past the promised resident size.
+  setFlagsFromString('--heap-growing-percent=30');
   const loaded = source();
   const { config } = loaded;
   const clock = systemClock;
