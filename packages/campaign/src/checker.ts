@@ -1,0 +1,166 @@
+import { type Content, digestOf, type Log, PARTITIONS, type Sent } from './log.js';
+
+export type Rule =
+  | 'invented'
+  | 'altered'
+  | 'misplaced'
+  | 'resurrected'
+  | 'out-of-order'
+  | 'skipped'
+  | 'missing'
+  | 'false-out-of-range'
+  | 'commit-jumped'
+  | 'fatal-error'
+  | 'not-disconnected'
+  | 'died'
+  | 'internal-error'
+  | 'leak'
+  | 'stuck';
+
+export type Violation = Readonly<{ rule: Rule; detail: string }>;
+export type Delivered = Content & Readonly<{ offset: number }>;
+
+const MAX_VIOLATIONS = 50;
+
+/** Judges the history as it happens, so that a long run keeps each record once and not each delivery. */
+export class Checker {
+  readonly violations: Violation[] = [];
+  readonly counts = { acknowledged: 0, delivered: 0, commits: 0, resets: 0 };
+
+  fail(rule: Rule, detail: string): void {
+    if (this.violations.length < MAX_VIOLATIONS) this.violations.push({ rule, detail });
+  }
+
+  acknowledged(batch: readonly Sent[], baseOffset: number): void {
+    for (const [index, sent] of batch.entries()) {
+      const offset = baseOffset + index;
+      const partition = sent.log.partition(sent.partition);
+      if (offset < partition.end) {
+        this.fail(
+          'out-of-order',
+          `${sent.key} was given offset ${offset}, in a log that ended at ${partition.end}`,
+        );
+      }
+      sent.acknowledged = true;
+      partition.end = Math.max(partition.end, offset + 1);
+      this.place(sent, sent.log, offset, 'its producer');
+      this.counts.acknowledged++;
+    }
+  }
+
+  /** One record to an offset, and one offset to a record, whoever tells of it. */
+  place(sent: Sent, log: Log, offset: number, witness: string): void {
+    const { keys } = log.partition(sent.partition);
+    const key = keys.get(offset) ?? sent.key;
+    sent.offset ??= offset;
+    keys.set(offset, key);
+    const told = `${witness} was told of ${sent.key} at ${log.topic}-${sent.partition}@${offset}`;
+    if (key !== sent.key) this.fail('misplaced', `${told}, which holds ${key}`);
+    else if (sent.offset !== offset) this.fail('misplaced', `${told}, but it is at ${sent.offset}`);
+  }
+}
+
+/**
+ * One way through a log: a consumer group's, or one pass of a plain client. Records may come again, as after a
+ * rebalance, but none may be passed over. Logs have no gaps here, since nothing is compacted or transactional.
+ */
+export class Reading {
+  readonly #next = new Map<number, number>();
+  readonly #committed = new Map<number, number>();
+
+  constructor(
+    private readonly checker: Checker,
+    readonly name: string,
+    readonly log: Log,
+  ) {}
+
+  seek(partition: number, offset: number): void {
+    this.#next.set(partition, offset);
+  }
+
+  /** The records of one response for one partition. */
+  delivered(partition: number, records: readonly Delivered[]): void {
+    for (const [index, record] of records.entries()) {
+      const { offset } = record;
+      const previous = records[index - 1]?.offset ?? offset - 1;
+      const due = this.#due(partition);
+      this.#checkRecord(partition, record);
+      if (offset <= previous) this.#fail('out-of-order', partition, `got ${offset} after ${previous}`);
+      else if (offset > Math.max(previous + 1, this.log.partition(partition).floor)) {
+        this.#fail('skipped', partition, `got ${offset} straight after ${previous}`);
+      } else if (offset > due && !this.log.deleted) {
+        this.#fail('skipped', partition, `got ${offset} when ${due} was due`);
+      }
+      this.#next.set(partition, Math.max(this.#next.get(partition) ?? 0, offset + 1));
+      this.checker.counts.delivered++;
+    }
+  }
+
+  /** A group does not say where it was; that is no lower than what it last committed. */
+  outOfRange(partition: number, offset: number = this.#committed.get(partition) ?? 0): void {
+    const { floor } = this.log.partition(partition);
+    this.checker.counts.resets++;
+    if (offset < floor || this.log.deleted) return;
+    this.#fail(
+      'false-out-of-range',
+      partition,
+      `was told so at ${offset} or later; the log starts by ${floor}`,
+    );
+  }
+
+  /** What the coordinator holds. Below 0 is no offset: kafkajs commits -2 when it resets. */
+  committed(partition: number, offset: number): void {
+    const previous = this.#committed.get(partition);
+    if (this.log.deleted || offset === previous) return;
+    if (offset < 0) {
+      if (previous === undefined || previous < this.log.partition(partition).floor) return;
+      this.#fail('commit-jumped', partition, `lost its committed offset, ${previous}`);
+      this.#committed.delete(partition);
+      return;
+    }
+    const due = this.#due(partition);
+    if (offset > due) this.#fail('commit-jumped', partition, `committed ${offset}, having read up to ${due}`);
+    else if (offset < (previous ?? 0))
+      this.#fail('commit-jumped', partition, `went back from ${previous} to ${offset}`);
+    this.#committed.set(partition, offset);
+    this.checker.counts.commits++;
+  }
+
+  /** The partitions that have acknowledged records which it has yet to see. */
+  behind(): number[] {
+    if (this.log.deleted) return [];
+    return PARTITIONS.filter((partition) => this.#due(partition) < this.log.partition(partition).end);
+  }
+
+  finish(): void {
+    for (const partition of this.behind()) {
+      const { end } = this.log.partition(partition);
+      this.#fail('missing', partition, `never got ${this.#due(partition)} to ${end - 1}`);
+    }
+  }
+
+  #due(partition: number): number {
+    return Math.max(this.#next.get(partition) ?? 0, this.log.partition(partition).floor);
+  }
+
+  #checkRecord(partition: number, record: Delivered): void {
+    const sent = this.log.sent.get(record.key);
+    const got = `got ${record.key} at ${record.offset}`;
+    if (!sent || sent.partition !== partition) {
+      this.#fail('invented', partition, `${got}, which nobody sent there`);
+    } else if (sent.digest !== digestOf(record)) {
+      this.#fail('altered', partition, `${got} with other bytes than were sent`);
+    } else if (sent.log.generation >= this.log.generation) {
+      // Whoever still reads a deleted topic by its name is given its successor.
+      if (sent.acknowledged || !this.log.deleted)
+        this.checker.place(sent, sent.log, record.offset, this.name);
+    } else if (sent.acknowledged) {
+      this.#fail('resurrected', partition, `${got}, which belongs to a deleted topic`);
+    }
+    // What is left is a request that got no answer, and reached the broker after the topic was replaced.
+  }
+
+  #fail(rule: Rule, partition: number, detail: string): void {
+    this.checker.fail(rule, `${this.name} on ${this.log.topic}-${partition} ${detail}`);
+  }
+}

@@ -1,0 +1,89 @@
+import { existsSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Service } from '@hedgerow/testkit/services';
+import type { Checker } from '../checker.js';
+import { processesOf, type Rig } from '../rig.js';
+import { type Fault, riseOf, type Scene } from './fault.js';
+
+export function checkAlive(rig: Rig, checker: Checker): void {
+  for (const [name, { pid }] of processesOf(rig)) {
+    if (!existsSync(`/proc/${pid}`)) checker.fail('died', `the ${name} ended by itself`);
+  }
+}
+
+type Upset = (service: Service, scene: Scene) => Promise<void>;
+
+const kill: Upset = async (service, { rig, stage }) => {
+  checkAlive(rig, stage.checker);
+  await service.kill();
+  await service.restart();
+};
+
+const restart: Upset = async (service, { rig, stage, random }) => {
+  checkAlive(rig, stage.checker);
+  await service.stop();
+  await sleep(random.between(100, 600));
+  await service.restart();
+};
+
+const freezeFor =
+  (leastMs: number, mostMs: number): Upset =>
+  async (service, { random }) => {
+    await service.freeze();
+    await sleep(random.between(leastMs, mostMs));
+    await service.thaw();
+  };
+
+/** For PostgreSQL and Redis, whose faults show in a counter of the reader's. */
+function upsetting(part: 'postgres' | 'redis', upset: Upset): Pick<Fault, 'needs' | 'strikes' | 'inject'> {
+  const [strikes, metric, outcome] =
+    part === 'postgres'
+      ? ['failed index queries', 'hedgerow_index_duration_seconds_count', 'failed']
+      : ['failed lookups', 'hedgerow_shared_cache_lookups_total', 'unavailable'];
+  return {
+    needs: part,
+    strikes,
+    async inject(scene) {
+      const { reader, [part]: service } = scene.rig;
+      const count = async (): Promise<number> => (await reader.metrics()).sum(metric, { outcome });
+      return service ? riseOf(count, () => upset(service, scene)) : 0;
+    },
+  };
+}
+
+function killing(name: string): Pick<Fault, 'name' | 'strikes' | 'inject'> {
+  return {
+    name: `${name}: kill -9`,
+    strikes: 'processes',
+    async inject(scene) {
+      const victims = processesOf(scene.rig).filter(([each]) => each === name);
+      for (const [, service] of victims) await kill(service, scene);
+      return victims.length;
+    },
+  };
+}
+
+export const PROCESS_FAULTS: readonly Fault[] = [
+  { name: 'PostgreSQL: restart', takesMs: 1500, ...upsetting('postgres', restart) },
+  { name: 'PostgreSQL: freeze', takesMs: 2800, ...upsetting('postgres', freezeFor(1800, 3200)) },
+  { name: 'Redis: restart', takesMs: 1000, ...upsetting('redis', restart) },
+  { name: 'Redis: freeze', takesMs: 1200, ...upsetting('redis', freezeFor(500, 1500)) },
+  { ...killing('reader'), takesMs: 2500, hidesLeaks: true },
+  { ...killing('archiver'), takesMs: 1500, needs: 'archive', hidesLeaks: true },
+  { ...killing('broker'), takesMs: 15_000, needs: 'archive' },
+  {
+    name: 'disk: full',
+    strikes: 'failed sends',
+    needs: 'disk',
+    takesMs: 1500,
+    inject: ({ rig: { disk, reader }, workload, random }) =>
+      riseOf(
+        () => workload.failedSends,
+        async () => {
+          await disk?.fill(reader.pid);
+          await sleep(random.between(600, 1400));
+          await disk?.free(reader.pid);
+        },
+      ),
+  },
+];
