@@ -7,6 +7,7 @@ const common = {
 
 export default {
   testTimeout: 60_000,
+  globalSetup: '<rootDir>/packages/testkit/jest-global-setup.mjs',
   projects: [
     { ...common, displayName: 'unit', roots: ['<rootDir>/packages'], testMatch: ['**/*.test.ts'] },
     {

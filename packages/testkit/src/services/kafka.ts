@@ -209,6 +209,9 @@ export async function startKafka(options: KafkaOptions = {}): Promise<KafkaClust
       use,
     );
 
+  // Has the group coordinator load now, so that the first consumer meets no errors on the way.
+  await eventually(() => admin((client) => client.fetchOffsets({ groupId: 'warm-up' })), 60_000);
+
   function broker(nodeId: number = controllerId): KafkaBroker {
     const found = brokers.find((candidate) => candidate.nodeId === nodeId);
     if (!found) throw new Error(`The cluster has no broker ${nodeId}.`);
