@@ -1,0 +1,131 @@
+import { once } from 'node:events';
+import { connect, createServer, type Server } from 'node:net';
+import type { HostPort } from '@hedgerow/config';
+import { reasonOf, silentLogger, withDeadline } from '@hedgerow/runtime';
+import { BrokerDirectory, type BrokerNode, formatAddress } from '@hedgerow/server';
+import { listenFailure } from '../listen-failure.js';
+import { type CheckContext, type Finding, failure } from './finding.js';
+
+const CONNECT_TIMEOUT_MS = 3000;
+
+async function listen(key: string, address: HostPort): Promise<Server> {
+  const server = createServer((socket) => socket.destroy());
+  server.listen({ host: address.host || undefined, port: address.port });
+  await once(server, 'listening').catch(listenFailure(key, address));
+  return server;
+}
+
+async function tryPort(key: string, address: HostPort): Promise<void> {
+  await once((await listen(key, address)).close(), 'close');
+}
+
+async function isHedgerow({ host, port }: HostPort): Promise<boolean> {
+  const url = `http://${formatAddress({ host: host || 'localhost', port })}/metrics`;
+  try {
+    const response = await fetch(url, { redirect: 'error', signal: AbortSignal.timeout(CONNECT_TIMEOUT_MS) });
+    return (await response.text()).includes('hedgerow_memory_bytes');
+  } catch {
+    return false;
+  }
+}
+
+/** A command's ports, unless that command is running: then they are taken, and rightly. */
+async function checkCommand(
+  name: string,
+  http: readonly [key: string, address: HostPort],
+  checkOthers: () => Promise<Finding[]>,
+): Promise<Finding[]> {
+  const subject = 'ports';
+  const address = formatAddress(http[1]);
+  try {
+    await tryPort(...http);
+    return [
+      { subject, status: 'ok', detail: `${address} is free for the ${name}'s metrics` },
+      ...(await checkOthers()),
+    ];
+  } catch (error) {
+    if (!(await isHedgerow(http[1]))) return [failure(subject, error, []), ...(await checkOthers())];
+    const detail = `Hedgerow is already running at ${address}, so a second ${name} could not start on these ports`;
+    return [{ subject, status: 'warning', detail }];
+  }
+}
+
+export async function checkPorts(context: CheckContext, nodes: readonly BrokerNode[]): Promise<Finding[]> {
+  const { http, archive } = context.config;
+  const reader = await checkCommand('reader', ['reader.http.listener', http], () =>
+    checkListener(context, nodes),
+  );
+  const archiver = archive.broker
+    ? await checkCommand('archiver', ['reader.archive.http.listener', archive.http], async () => [])
+    : [];
+  return [...archiver, ...reader];
+}
+
+async function checkListener(context: CheckContext, nodes: readonly BrokerNode[]): Promise<Finding[]> {
+  let server: Server;
+  try {
+    server = await listen('reader.listeners', context.config.listener.bind);
+  } catch (error) {
+    return [failure('ports', error, [])];
+  }
+  try {
+    return [await checkBrokerPorts(context, nodes), await checkAdvertised(context)];
+  } finally {
+    server.close();
+  }
+}
+
+async function checkBrokerPorts(
+  { config, clock }: CheckContext,
+  nodes: readonly BrokerNode[],
+): Promise<Finding> {
+  const subject = 'ports';
+  const { listener } = config;
+  const tryOwn = (port: number): Promise<void> => tryPort('reader.listeners', { ...listener.bind, port });
+  const directory = new BrokerDirectory({
+    listener,
+    bootstrapServers: [],
+    listen: tryOwn,
+    onResolved: () => {},
+    clock,
+    logger: silentLogger,
+  });
+  const taken: number[] = [];
+  for (const port of directory.possiblePorts) await tryOwn(port).catch(() => taken.push(port));
+  await directory.learn(nodes);
+  const portless = nodes.filter(({ nodeId }) => !directory.advertised(nodeId)).map(({ nodeId }) => nodeId);
+  const remedy = 'Move reader.listeners, or give the broker another port in reader.broker.ports';
+  const cause = taken.length > 0 ? `another program has port ${taken.join(', ')}` : 'two ids map to one port';
+  if (portless.length > 0) {
+    return {
+      subject,
+      status: 'failed',
+      detail: `No port for broker ${portless.join(', ')}: ${cause}`,
+      remedy,
+    };
+  }
+  if (taken.length > 0)
+    return { subject, status: 'warning', detail: `A broker may get no port: ${cause}`, remedy };
+  return { subject, status: 'ok', detail: `${formatAddress(listener.bind)} and the brokers' ports are free` };
+}
+
+/** Something must be listening on the bound address. */
+export async function checkAdvertised({ config, clock }: CheckContext): Promise<Finding> {
+  const subject = 'advertised';
+  const { advertised } = config.listener;
+  const address = formatAddress(advertised);
+  const socket = connect(advertised);
+  try {
+    await withDeadline(clock, CONNECT_TIMEOUT_MS, 'Connecting', () => once(socket, 'connect'));
+    return { subject, status: 'ok', detail: `Clients are told ${address}, which answers from here` };
+  } catch (error) {
+    return {
+      subject,
+      status: 'failed',
+      detail: `Clients are told ${address}, which cannot be reached from here (${reasonOf(error)})`,
+      remedy: 'Correct reader.advertised.listeners, unless clients come by a route that this machine lacks',
+    };
+  } finally {
+    socket.destroy();
+  }
+}
