@@ -25,7 +25,8 @@ const ALLOWANCES = {
   timers: 12,
   /** Compiled code counts, and grows as faults reach new paths. */
   heapBytes: 16 * MIB,
-  bufferBytes: 8 * MIB,
+  /** The directory store keeps up to 8 MiB of read buffers. */
+  bufferBytes: 10 * MIB,
   residentBytes: 192 * MIB,
 };
 

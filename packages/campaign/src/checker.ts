@@ -1,3 +1,5 @@
+import { createHash } from 'node:crypto';
+import { baseOffset, hasValidCrc } from '@hedgerow/protocol';
 import { type Content, digestOf, type Log, PARTITIONS, type Sent } from './log.js';
 
 export type Rule =
@@ -25,15 +27,17 @@ const MAX_VIOLATIONS = 50;
 /** Judges the history as it happens, so that a long run keeps each record once and not each delivery. */
 export class Checker {
   readonly violations: Violation[] = [];
-  readonly counts = { acknowledged: 0, delivered: 0, commits: 0, resets: 0 };
+  readonly counts = { acknowledged: 0, delivered: 0, commits: 0 };
+  /** Once the store has sent wrong bytes, CORRUPT_MESSAGE is a true answer. */
+  storeHasLied = false;
 
   fail(rule: Rule, detail: string): void {
     if (this.violations.length < MAX_VIOLATIONS) this.violations.push({ rule, detail });
   }
 
-  acknowledged(batch: readonly Sent[], baseOffset: number): void {
+  acknowledged(batch: readonly Sent[], firstOffset: number): void {
     for (const [index, sent] of batch.entries()) {
-      const offset = baseOffset + index;
+      const offset = firstOffset + index;
       const partition = sent.log.partition(sent.partition);
       if (offset < partition.end) {
         this.fail(
@@ -96,10 +100,29 @@ export class Reading {
     }
   }
 
+  /** Part of a batch's header is outside its CRC, so each batch must also be the same every time. */
+  servedBatch(partition: number, batch: Buffer): void {
+    const offset = baseOffset(batch, 0);
+    if (!hasValidCrc(batch, 0)) {
+      this.#fail('altered', partition, `got the batch at ${offset} with a wrong CRC`);
+    } else if (!this.log.deleted) {
+      const { batches } = this.log.partition(partition);
+      const digest = createHash('sha1').update(batch).digest('base64');
+      const first = batches.get(offset) ?? digest;
+      batches.set(offset, first);
+      if (digest === first) return;
+      const start = batch.toString('hex', 0, 17);
+      this.#fail(
+        'altered',
+        partition,
+        `got the batch at ${offset} with other bytes than before, from ${start}`,
+      );
+    }
+  }
+
   /** A group does not say where it was; that is no lower than what it last committed. */
   outOfRange(partition: number, offset: number = this.#committed.get(partition) ?? 0): void {
     const { floor } = this.log.partition(partition);
-    this.checker.counts.resets++;
     if (offset < floor || this.log.deleted) return;
     this.#fail(
       'false-out-of-range',

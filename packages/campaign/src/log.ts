@@ -21,6 +21,8 @@ export function digestOf({ value, timestamp }: Content): string {
 
 class PartitionLog {
   readonly keys = new Map<number, string>();
+  /** Digests of whole batches as they were first served, by base offset. */
+  readonly batches = new Map<bigint, string>();
   /** Raised before a deletion is asked for: records below it may be gone. */
   floor = 0;
   /** Just past the last acknowledged record. */

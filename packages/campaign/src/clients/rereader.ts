@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { decodeRecords, ErrorCode, errorName, Fetch, forEachBatch, hasValidCrc } from '@hedgerow/protocol';
+import { decodeRecords, ErrorCode, errorName, Fetch, forEachBatch } from '@hedgerow/protocol';
 import { systemClock } from '@hedgerow/runtime';
 import { eventually } from '@hedgerow/testkit/services';
 import { type Checker, type Delivered, Reading } from '../checker.js';
@@ -42,29 +42,32 @@ class Pass {
     const { responses } = await this.wire.ask(Fetch, FETCH_VERSION, request);
     for (const { partitionIndex, errorCode, records } of responses.flatMap(({ partitions }) => partitions)) {
       const offset = this.offsets.get(partitionIndex) ?? 0;
-      const where = `${log.topic}-${partitionIndex}@${offset}`;
       if (errorCode === ErrorCode.OFFSET_OUT_OF_RANGE) {
         this.reading.outOfRange(partitionIndex, offset);
         this.offsets.set(partitionIndex, Math.max(offset, log.partition(partitionIndex).floor));
       } else if (errorCode === ErrorCode.NONE) {
-        const fresh = (await this.#decode(Buffer.concat(records), where)).filter(
+        const fresh = (await this.#decode(partitionIndex, Buffer.concat(records))).filter(
           (each) => each.offset >= offset,
         );
         this.reading.delivered(partitionIndex, fresh);
         this.offsets.set(partitionIndex, (fresh.at(-1)?.offset ?? offset - 1) + 1);
-      } else if (!RETRIED.includes(errorCode)) {
-        this.checker.fail('fatal-error', `a fetch of ${where} got ${errorName(errorCode)}`);
+      } else if (!this.#isExpected(errorCode)) {
+        this.checker.fail(
+          'fatal-error',
+          `a fetch of ${log.topic}-${partitionIndex}@${offset} got ${errorName(errorCode)}`,
+        );
       }
     }
   }
 
-  async #decode(bytes: Buffer, where: string): Promise<Delivered[]> {
+  #isExpected(errorCode: number): boolean {
+    return errorCode === ErrorCode.CORRUPT_MESSAGE ? this.checker.storeHasLied : RETRIED.includes(errorCode);
+  }
+
+  async #decode(partition: number, bytes: Buffer): Promise<Delivered[]> {
     const batches: Buffer[] = [];
     forEachBatch(bytes, (at, size) => void batches.push(bytes.subarray(at, at + size)));
-    if (!batches.every((batch) => hasValidCrc(batch, 0))) {
-      this.checker.fail('altered', `a fetch of ${where} got a batch with a wrong CRC`);
-      return [];
-    }
+    for (const batch of batches) this.reading.servedBatch(partition, batch);
     const records = await Promise.all(batches.map((batch) => decodeRecords(batch, MIB)));
     return records.flat().map(({ key, value, offset, timestamp }) => ({
       key: String(key),

@@ -58,7 +58,7 @@ export const CLIENT_FAULTS: readonly Fault[] = [
   clientFault('trickles a frame', 2500, (socket, scene) => {
     const start = fetchFrame(scene.backlog.topic, () => 0, MIB).subarray(0, 12);
     // The reader reserves memory for the larger.
-    start.writeInt32BE(scene.random.pick([4096, 8 * MIB]));
+    start.writeInt32BE(scene.random.pick([4096, 16 * MIB]));
     socket.resume().write(start);
     return writeUntilDropped(socket, scene, () => Buffer.of(0));
   }),

@@ -21,13 +21,3 @@ export type Fault = Readonly<{
   hidesLeaks?: boolean;
   inject: Inject;
 }>;
-
-/** By how much `count` rises while `during` runs. */
-export async function riseOf(
-  count: () => number | Promise<number>,
-  during: () => Promise<unknown>,
-): Promise<number> {
-  const before = await count();
-  await during();
-  return (await count()) - before;
-}

@@ -3,12 +3,22 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Service } from '@hedgerow/testkit/services';
 import type { Checker } from '../checker.js';
 import { processesOf, type Rig } from '../rig.js';
-import { type Fault, riseOf, type Scene } from './fault.js';
+import type { Fault, Scene } from './fault.js';
 
 export function checkAlive(rig: Rig, checker: Checker): void {
   for (const [name, { pid }] of processesOf(rig)) {
     if (!existsSync(`/proc/${pid}`)) checker.fail('died', `the ${name} ended by itself`);
   }
+}
+
+/** By how much `count` rises while `during` runs. */
+async function riseOf(
+  count: () => number | Promise<number>,
+  during: () => Promise<unknown>,
+): Promise<number> {
+  const before = await count();
+  await during();
+  return (await count()) - before;
 }
 
 type Upset = (service: Service, scene: Scene) => Promise<void>;
@@ -65,7 +75,7 @@ function killing(name: string): Pick<Fault, 'name' | 'strikes' | 'inject'> {
 
 export const PROCESS_FAULTS: readonly Fault[] = [
   { name: 'PostgreSQL: restart', takesMs: 1500, ...upsetting('postgres', restart) },
-  { name: 'PostgreSQL: freeze', takesMs: 2800, ...upsetting('postgres', freezeFor(1800, 3200)) },
+  { name: 'PostgreSQL: freeze', takesMs: 2800, ...upsetting('postgres', freezeFor(2000, 3200)) },
   { name: 'Redis: restart', takesMs: 1000, ...upsetting('redis', restart) },
   { name: 'Redis: freeze', takesMs: 1200, ...upsetting('redis', freezeFor(500, 1500)) },
   { ...killing('reader'), takesMs: 2500, hidesLeaks: true },

@@ -1,7 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { eventually } from '@hedgerow/testkit/services';
 import type { FaultRule, SlowStore } from '@hedgerow/testkit/slow-store';
 import type { Random } from '../random.js';
-import { type Fault, riseOf } from './fault.js';
+import type { Fault } from './fault.js';
+
+const FIRST_VICTIM_MS = 3000;
 
 function storeFault(name: string, begin: (store: SlowStore, random: Random) => Promise<void>): Fault {
   return {
@@ -11,14 +14,14 @@ function storeFault(name: string, begin: (store: SlowStore, random: Random) => P
     takesMs: 600,
     async inject({ rig: { store }, random }) {
       if (!store) return 0;
-      return riseOf(
-        async () => (await store.counters()).faults,
-        async () => {
-          await begin(store, random);
-          await sleep(random.between(300, 900));
-          await Promise.all([store.clearFaults(), store.endOutage()]);
-        },
-      );
+      const { faults: before } = await store.counters();
+      const struck = async (): Promise<number> => (await store.counters()).faults - before;
+      await begin(store, random);
+      // It waits for its first victim: while the index is frozen, say, nobody reaches the store.
+      await eventually(async () => (await struck()) > 0, FIRST_VICTIM_MS).catch(() => {});
+      await sleep(random.between(200, 700));
+      await Promise.all([store.clearFaults(), store.endOutage()]);
+      return struck();
     },
   };
 }
@@ -30,6 +33,16 @@ function ruleFault(name: string, rule: (random: Random) => FaultRule): Fault {
   );
 }
 
+function lying(fault: Fault): Fault {
+  return {
+    ...fault,
+    inject(scene) {
+      scene.stage.checker.storeHasLied = true;
+      return fault.inject(scene);
+    },
+  };
+}
+
 export const STORE_FAULTS: readonly Fault[] = [
   ruleFault('stall', (random) => ({ kind: random.pick(['stall', 'stall-body']), at: random.share() })),
   ruleFault('reset', (random) => ({ kind: 'reset', at: random.share() < 0.5 ? random.share() : undefined })),
@@ -39,10 +52,17 @@ export const STORE_FAULTS: readonly Fault[] = [
     declared: random.share() < 0.5,
   })),
   // Mostly near the start, where a batch has fields that its CRC does not cover.
-  ruleFault('flipped byte', (random) => ({ kind: 'flip-byte', at: random.share() ** 6 })),
-  ruleFault('wrong range', (random) => ({
-    kind: random.pick(['wrong-range', 'wrong-bytes', 'whole-object']),
-  })),
+  lying(
+    ruleFault('flipped byte', (random) => ({
+      kind: 'flip-byte',
+      at: random.pick([0, 0.002, 0.004, random.share()]),
+    })),
+  ),
+  lying(
+    ruleFault('wrong range', (random) => ({
+      kind: random.pick(['wrong-range', 'wrong-bytes', 'whole-object']),
+    })),
+  ),
   ...([404, 403, 503] as const).map((status) =>
     ruleFault(String(status), () => ({ kind: 'status', status })),
   ),
