@@ -7,7 +7,9 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -32,6 +34,18 @@ type options struct {
 var out = json.NewEncoder(os.Stdout)
 
 func report(err error) { out.Encode(map[string]string{"error": err.Error()}) }
+
+// complaints keeps the last logged failure: franz-go retries some, such as a refused login, without returning them.
+type complaints struct{ last atomic.Pointer[string] }
+
+func (*complaints) Level() kgo.LogLevel { return kgo.LogLevelError }
+
+func (c *complaints) Log(level kgo.LogLevel, message string, fields ...any) {
+	if level == kgo.LogLevelError {
+		text := fmt.Sprint(message, " ", fields)
+		c.last.Store(&text)
+	}
+}
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -100,7 +114,8 @@ func printRecord(record *kgo.Record) {
 func main() {
 	var o options
 	must(0, json.NewDecoder(os.Stdin).Decode(&o))
-	client := must(kgo.NewClient(settings(o)...))
+	var logged complaints
+	client := must(kgo.NewClient(append(settings(o), kgo.WithLogger(&logged))...))
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Duration(o.TimeoutMs)*time.Millisecond)
 	defer cancel()
@@ -119,6 +134,9 @@ func main() {
 				cancel()
 			}
 		})
+	}
+	if last := logged.last.Load(); remaining > 0 && last != nil {
+		report(errors.New(*last))
 	}
 	if o.Group != "" && remaining < o.Count {
 		if err := client.CommitUncommittedOffsets(context.Background()); err != nil {

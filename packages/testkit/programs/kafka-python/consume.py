@@ -2,7 +2,10 @@
 
 import base64
 import json
+import logging
+import os
 import sys
+import threading
 import time
 
 from kafka import KafkaConsumer, TopicPartition
@@ -15,6 +18,29 @@ deadline = time.monotonic() + options["timeoutMs"] / 1000
 class FixedToken(AbstractTokenProvider):
     def token(self):
         return options["sasl"]["token"]
+
+
+class Complaints(logging.Handler):
+    """Keeps logged failures: kafka-python retries some, such as a refused login, without raising them."""
+
+    seen = set()
+
+    def emit(self, record):
+        self.seen.add(record.getMessage())
+
+    def report(self):
+        for message in list(self.seen):
+            emit(error=message)
+
+
+complaints = Complaints(logging.ERROR)
+logging.getLogger("kafka").addHandler(complaints)
+
+
+def give_up():
+    """Some calls block for longer than our time limit."""
+    complaints.report()
+    os._exit(0)
 
 
 def emit(**fields):
@@ -80,10 +106,15 @@ def consume(consumer):
                     value=encoded(record.value),
                     headers=[[name, encoded(value)] for name, value in record.headers],
                 )
+    if remaining > 0:
+        complaints.report()
     if "group" in options and remaining < options["count"]:
         consumer.commit()
 
 
+watchdog = threading.Timer(options["timeoutMs"] / 1000 + 5, give_up)
+watchdog.daemon = True
+watchdog.start()
 try:
     client = connect()
     try:

@@ -50,7 +50,5 @@ export function registerKafkajsCodecs(): void {
   });
   CompressionCodecs[CompressionTypes.Snappy] = codec(compressSync, decompressSnappy);
   CompressionCodecs[CompressionTypes.LZ4] = codec(compressFrameSync, decompressFrameSync);
-  CompressionCodecs[CompressionTypes.ZSTD] = codec(storeAsZstd, (bytes) =>
-    Buffer.from(decompressZstd(bytes)),
-  );
+  CompressionCodecs[CompressionTypes.ZSTD] = codec(storeAsZstd, decompressZstd);
 }

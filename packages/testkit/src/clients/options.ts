@@ -6,7 +6,10 @@ export const DEFAULT_TIMEOUT_MS = 40_000;
 export type Connection = Readonly<{
   /** One `host:port`. */
   bootstrap: string;
-  /** OAUTHBEARER needs no password: it sends an unsecured token for the user. */
+  /**
+   * OAUTHBEARER needs no password: it sends an unsecured token for the user.
+   * Kafka 4 refuses SCRAM from a kcat whose librdkafka is older than 2.6.1, as Debian 12's is.
+   */
   sasl?: Readonly<{ mechanism: SaslMechanism; username: string; password?: string }>;
   /** PEM files; `certFile` and `keyFile` are the client's own. */
   tls?: Readonly<{ caFile: string; certFile?: string; keyFile?: string }>;
