@@ -1,12 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { baseOffset, Compression, codec, producerId } from '@hedgerow/protocol';
+import { createKafkajs, produceWithJava, runKcat } from '@hedgerow/testkit/clients';
 import {
   describeWith,
   eventually,
   type Hedgerow,
   type Minio,
-  run,
-  runKafkaTool,
   startHedgerow,
   startMinio,
 } from '@hedgerow/testkit/services';
@@ -19,8 +18,9 @@ import {
   type Producer,
 } from 'kafkajs';
 import { DevWire } from './support/dev-wire.js';
+import { PRODUCER } from './support/kafkajs.js';
 import { entryOf, Ledger } from './support/ledger.js';
-import { kafkaAt, PRODUCER, range } from './support/records.js';
+import { range } from './support/records.js';
 
 const CODECS = ['none', 'gzip', 'snappy', 'lz4', 'zstd'] as const;
 const EVERY_BYTE = Buffer.from(range(0, 256));
@@ -42,7 +42,7 @@ for (const [store, needs] of [
       minio = needs.length > 0 ? await startMinio() : undefined;
       dev = await startHedgerow('dev', minio?.properties);
       wire = await DevWire.open(dev.address);
-      producer = kafkaAt(dev.address).producer(PRODUCER);
+      producer = createKafkajs({ bootstrap: dev.address }).producer(PRODUCER);
       await producer.connect();
     }, 180_000);
 
@@ -57,7 +57,7 @@ for (const [store, needs] of [
 
     async function consume(topic: string, config: Partial<ConsumerConfig> = {}) {
       const settings = { groupId: topic, maxWaitTimeInMs: 100, heartbeatInterval: 200, ...config };
-      const consumer = kafkaAt(dev.address).consumer(settings);
+      const consumer = createKafkajs({ bootstrap: dev.address }).consumer(settings);
       const state = { consumer, received: [] as Received[], assigned: [] as number[] };
       consumers.push(consumer);
       consumer.on('consumer.group_join', ({ payload }) => {
@@ -78,8 +78,10 @@ for (const [store, needs] of [
       return received;
     }
 
-    function kcat(args: string[], input?: string): Promise<string> {
-      return run({ program: 'kcat', args: ['-b', dev.address, '-q', ...args], input });
+    async function kcat(args: string[], input?: string): Promise<string> {
+      const { code, stdout, stderr } = await runKcat(['-b', dev.address, '-q', ...args], { input });
+      if (code !== 0) throw new Error(`kcat ended with ${code}: ${stderr}`);
+      return stdout;
     }
 
     async function readWithKcat(topic: string, format: string, ...args: string[]): Promise<string[]> {
@@ -99,7 +101,7 @@ for (const [store, needs] of [
       };
     }
 
-    it.each(['None', 'GZIP'] as const)(
+    it.each(['None', 'GZIP', 'Snappy', 'LZ4', 'ZSTD'] as const)(
       'gives kafkajs back its keys, headers, nulls and times, with compression %s',
       async (compression) => {
         const topic = `fields-${compression}`;
@@ -254,7 +256,7 @@ for (const [store, needs] of [
     it('hands partitions over at a rebalance, from kafkajs to kafkajs and on to kcat', async () => {
       const topic = 'rebalance';
       await wire.createTopic(topic, 4);
-      const admin = kafkaAt(dev.address).admin();
+      const admin = createKafkajs({ bootstrap: dev.address }).admin();
       const sendAndAwaitCommit = async (from: number, to: number): Promise<void> => {
         await producer.send({ topic, messages: spread(4, from, to) });
         await eventually(async () => {
@@ -363,19 +365,25 @@ for (const [store, needs] of [
       expect(Number(next)).toBe(offsets.length);
     });
 
-    describeWith(['kafka'], 'with Apache Kafka’s own producer', () => {
-      it('takes records under its default settings, idempotence included', async () => {
-        const topic = 'from-java';
+    describeWith(['java'], 'with the Java producer', () => {
+      // Java frames snappy and zstd differently from librdkafka. That needs showing on one store only.
+      it.each(needs.length > 0 ? [undefined] : ([undefined, 'snappy', 'zstd'] as const))(
+        'takes idempotent batches with compression %s, and finds times inside them',
+        async (compression) => {
+          const topic = `java-${compression}`;
+          const records = range(0, 1000).map((at) => ({ value: `value-${at}`, timestamp: 5000 + 2 * at }));
 
-        await runKafkaTool(
-          'org.apache.kafka.tools.ProducerPerformance',
-          ...['--topic', topic, '--num-records', '5000', '--throughput', '-1', '--payload-monotonic'],
-          ...['--producer-props', `bootstrap.servers=${dev.address}`],
-        );
+          await produceWithJava({ bootstrap: dev.address, topic, codec: compression, records });
 
-        expect(await readWithKcat(topic, '%s')).toEqual(range(0, 5000).map(String));
-        expect(producerId((await wire.fetch(topic, 0)).batches[0], 0)).toBeGreaterThanOrEqual(0n);
-      });
+          expect(await readWithKcat(topic, '%s %T')).toEqual(
+            records.map(({ value, timestamp }) => `${value} ${timestamp}`),
+          );
+          const [batch] = (await wire.fetch(topic, 0)).batches;
+          expect(producerId(batch, 0)).toBeGreaterThanOrEqual(0n);
+          expect(codec(batch, 0)).toBe(Compression[compression ?? 'none']);
+          expect(await wire.offsetsAt(topic, 5999)).toEqual([{ errorCode: 0, offset: 500, timestamp: 6000 }]);
+        },
+      );
     });
   });
 }

@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import { rmSync, writeFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { join } from 'node:path';
@@ -12,12 +13,12 @@ import {
   Metadata,
   Produce,
 } from '@hedgerow/protocol';
+import { runKcat } from '@hedgerow/testkit/clients';
 import {
   describeWith,
   eventually,
   type Hedgerow,
   type LogLine,
-  run,
   startHedgerow,
   tempDir,
 } from '@hedgerow/testkit/services';
@@ -157,19 +158,6 @@ describe('a reader with a small budget and a consumer at work', () => {
     }
   });
 
-  it('serves producers whose frames together are twice the budget', async () => {
-    const producers = await Promise.all(range(0, 20).map(() => DevWire.open(dev.address)));
-    const ledgers = await Promise.all(producers.map((producer) => Ledger.create(producer)));
-
-    await Promise.all(ledgers.map((each) => each.append({ count: 7, valueBytes: MIB })));
-
-    const fetched = await Promise.all(ledgers.map(({ topic }, index) => producers[index].fetch(topic, 0)));
-    expect(fetched.map(({ records }) => records.map(entryOf))).toEqual(
-      ledgers.map(({ entries }) => entries[0]),
-    );
-    for (const producer of producers) producer.close();
-  });
-
   it('drops clients that never read, frees what they pinned, and serves the same records to one that does', async () => {
     const backlog = await Ledger.create(wire);
     for (let batch = 0; batch < 24; batch++) await backlog.append({ count: 4, valueBytes: MIB });
@@ -200,6 +188,26 @@ describe('a reader with a small budget and a consumer at work', () => {
       expect(metrics.sum('hedgerow_memory_bytes', { kind: 'used' })).toBe(metrics.sum('hedgerow_held_bytes'));
     });
   });
+});
+
+describe('twenty large producers under a small budget', () => {
+  let dev: Hedgerow;
+
+  afterAll(() => dev?.stop());
+
+  it('are all served, though their frames together are twice the budget', async () => {
+    dev = await startHedgerow('dev', SMALL_BUDGET);
+    const value = randomBytes(7 * MIB);
+    const batch = encodeBatch([{ value }]);
+    const wires = await Promise.all(range(0, 20).map(() => DevWire.open(dev.address)));
+    await wires[0].createTopic('large', wires.length);
+
+    await Promise.all(wires.map((wire, partition) => wire.produce('large', batch, partition)));
+
+    const fetched = await Promise.all(wires.map((wire, partition) => wire.fetch('large', 0, { partition })));
+    expect(fetched.map(({ records }) => records[0]?.value?.equals(value))).toEqual(wires.map(() => true));
+    expectWithinMemory(dev);
+  }, 180_000);
 });
 
 describe.each([
@@ -312,7 +320,7 @@ describe('a search by time under a small budget', () => {
       const args = ['-b', dev.address, '-P', '-t', codec, '-z', codec, '-X', 'message.max.bytes=100000000'];
       const file = join(tempDir('bomb'), 'zeros');
       writeFileSync(file, Buffer.alloc(80 * MIB));
-      await run({ program: 'kcat', args: [...args, file] });
+      expect(await runKcat([...args, file])).toMatchObject({ code: 0 });
       rmSync(file);
 
       const answers = await Promise.all(

@@ -1,7 +1,8 @@
 import { createHash, randomBytes, randomUUID } from 'node:crypto';
 import { encodeBatch } from '@hedgerow/protocol';
+import { createKafkajs } from '@hedgerow/testkit/clients';
 import { eventually } from '@hedgerow/testkit/services';
-import { type Consumer, Kafka, logLevel } from 'kafkajs';
+import type { Consumer, Kafka } from 'kafkajs';
 import type { DevWire } from './dev-wire.js';
 
 type Delivered = Readonly<{ offset: bigint | string | number; value: Buffer | null }>;
@@ -56,12 +57,7 @@ export class Follower {
     this.#seen = ledger.entries.map(() => new Set());
     // Only the pauses differ from the defaults, so that it runs through its retries in a test's time.
     const retry = { initialRetryTime: 20, maxRetryTime: 200 };
-    this.#kafka = new Kafka({
-      brokers: [address],
-      logLevel: logLevel.NOTHING,
-      connectionTimeout: 10_000,
-      retry,
-    });
+    this.#kafka = createKafkajs({ bootstrap: address }, { retry });
     this.#consumer = this.#kafka.consumer({
       groupId: this.#groupId,
       maxWaitTimeInMs: 100,
