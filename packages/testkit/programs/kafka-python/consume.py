@@ -74,6 +74,8 @@ def connect():
 def assign(consumer):
     topic = options["topic"]
     numbers = [options["partition"]] if "partition" in options else consumer.partitions_for_topic(topic)
+    if not numbers:
+        raise LookupError(f"the metadata shows no partitions of {topic}")
     partitions = [TopicPartition(topic, number) for number in numbers]
     consumer.assign(partitions)
     if "fromOffset" in options:

@@ -1,38 +1,11 @@
-import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { Child, type Outcome } from '../services/child.js';
-import { findOnPath, installOnce, runTool } from '../services/install.js';
+import { findOrUnpack } from '../services/debian.js';
 import { type Consumption, type Position, securityProtocol, type Throughput } from './options.js';
 import { GRACE_MS, onLines } from './program.js';
 
-const DEBIAN_PACKAGES = ['kcat', 'librdkafka1', 'libyajl2', 'libsasl2-2'];
-const WRAPPER = `#!/bin/sh
-root=$(dirname "$0")/..
-LD_LIBRARY_PATH=$(echo "$root"/usr/lib/*-linux-gnu) exec "$root/usr/bin/kcat" "$@"
-`;
-
-/** With package lists of its own, so that it needs no root and changes nothing outside `root`. */
-async function unpackFromDebian(root: string): Promise<void> {
-  const cwd = join(root, 'apt');
-  mkdirSync(join(cwd, 'partial'), { recursive: true });
-  const state = ['-qq', '-o', `Dir::State::Lists=${cwd}`, '-o', `Dir::Cache=${cwd}`];
-  await runTool('apt-get', [...state, 'update'], { cwd });
-  await runTool('apt-get', [...state, 'download', ...DEBIAN_PACKAGES], { cwd });
-  for (const file of readdirSync(cwd).filter((name) => name.endsWith('.deb'))) {
-    await runTool('dpkg-deb', ['--extract', file, root], { cwd });
-  }
-  rmSync(cwd, { recursive: true });
-  mkdirSync(join(root, 'bin'), { recursive: true });
-  writeFileSync(join(root, 'bin/kcat'), WRAPPER, { mode: 0o755 });
-}
-
-/** The directory that holds kcat: the machine's own, or else Debian's. */
-export async function installKcat(): Promise<string> {
-  const found = findOnPath('kcat');
-  if (found) return dirname(found);
-  if (!findOnPath('apt-get')) throw new Error('kcat is not on PATH; install it and run again.');
-  return join(await installOnce('kcat', DEBIAN_PACKAGES.join(), unpackFromDebian), 'bin');
-}
+export const installKcat = (): Promise<string> =>
+  findOrUnpack('kcat', ['kcat', 'librdkafka1', 'libyajl2', 'libsasl2-2']);
 
 /** Runs kcat to its end, whatever its exit code. */
 export async function runKcat(

@@ -22,7 +22,10 @@ export type ConsumeOptions = Connection &
     topic: string;
     /** It stops after this many records. */
     count: number;
-    /** Starts where the group left off, and commits what it has read. Excludes the next three. */
+    /**
+     * Starts where the group left off, and commits what it has read. Excludes the next three.
+     * kcat, stopped before a partition's end, may commit past records that it never printed.
+     */
     group?: string;
     partition?: number;
     /** In each partition. Default: the earliest. */

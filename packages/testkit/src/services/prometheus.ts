@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Child, type Outcome } from './child.js';
+import { findOrUnpack } from './debian.js';
 import { installConda } from './install.js';
 import { launch, type Service } from './launcher.js';
 import { tempDir } from './paths.js';
@@ -27,8 +28,11 @@ type QueryReply = { error?: string; data: { result: { metric: Labels; value: [nu
 
 export const installPrometheus = (): Promise<string> => installConda('prometheus', '>=2.34');
 
+/** conda-forge's Prometheus comes without it. */
+export const installPromtool = (): Promise<string> => findOrUnpack('promtool', ['prometheus']);
+
 export async function promtool(args: readonly string[], input?: string): Promise<Outcome> {
-  return new Child({ program: join(await installPrometheus(), 'promtool'), args, input }).wait(50_000);
+  return new Child({ program: join(await installPromtool(), 'promtool'), args, input }).wait(50_000);
 }
 
 /** Always a local process, since its targets listen on loopback. */

@@ -7,7 +7,7 @@ import { kafkaJars } from '../services/java.js';
 import { usesContainers } from '../services/launcher.js';
 import { installAzurite, installFakeGcs, installMinio } from '../services/object-stores.js';
 import { installPostgres } from '../services/postgres.js';
-import { installPrometheus } from '../services/prometheus.js';
+import { installPrometheus, installPromtool } from '../services/prometheus.js';
 import { installRedis } from '../services/redis.js';
 
 type Installer = () => Promise<unknown>;
@@ -26,6 +26,7 @@ export const INSTALLERS = {
   redis: () => installRedis('redis'),
   valkey: () => installRedis('valkey'),
   prometheus: installPrometheus,
+  promtool: installPromtool,
   node24,
   kafka: kafkaJars,
   kafkajs: async () => {},

@@ -1,0 +1,31 @@
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { findOnPath, installOnce, runTool } from './install.js';
+
+const wrapperFor = (program: string): string => `#!/bin/sh
+root=$(dirname "$0")/..
+LD_LIBRARY_PATH=$(echo "$root"/usr/lib/*-linux-gnu) exec "$root/usr/bin/${program}" "$@"
+`;
+
+/** With package lists of its own, so that it needs no root and changes nothing outside `root`. */
+async function unpack(root: string, program: string, packages: readonly string[]): Promise<void> {
+  const cwd = join(root, 'apt');
+  mkdirSync(join(cwd, 'partial'), { recursive: true });
+  const state = ['-qq', '-o', `Dir::State::Lists=${cwd}`, '-o', `Dir::Cache=${cwd}`];
+  await runTool('apt-get', [...state, 'update'], { cwd });
+  await runTool('apt-get', [...state, 'download', ...packages], { cwd });
+  for (const file of readdirSync(cwd).filter((name) => name.endsWith('.deb'))) {
+    await runTool('dpkg-deb', ['--extract', file, root], { cwd });
+  }
+  rmSync(cwd, { recursive: true });
+  mkdirSync(join(root, 'bin'), { recursive: true });
+  writeFileSync(join(root, 'bin', program), wrapperFor(program), { mode: 0o755 });
+}
+
+/** The directory that holds a program: the machine's own, or else the one in these Debian packages. */
+export async function findOrUnpack(program: string, packages: readonly string[]): Promise<string> {
+  const found = findOnPath(program);
+  if (found) return dirname(found);
+  if (!findOnPath('apt-get')) throw new Error(`${program} is not on PATH; install it and run again.`);
+  return join(await installOnce(program, packages.join(), (root) => unpack(root, program, packages)), 'bin');
+}
