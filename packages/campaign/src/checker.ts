@@ -78,6 +78,10 @@ export class Reading {
     readonly log: Log,
   ) {}
 
+  get hasBegun(): boolean {
+    return this.#next.size > 0;
+  }
+
   seek(partition: number, offset: number): void {
     this.#next.set(partition, offset);
   }

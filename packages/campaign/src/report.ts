@@ -8,6 +8,7 @@ import type { SeedResult } from './run-seed.js';
 import { FAULTS, type Step } from './schedule.js';
 
 const SHOWN_VIOLATIONS = 10;
+const SHOWN_STEPS = 40;
 
 const seconds = (ms: number): string => `${(ms / 1000).toFixed(1)} s`;
 const mebibytes = (bytes: number): string => `${(bytes / 2 ** 20).toFixed(0)} MiB`;
@@ -63,7 +64,10 @@ export function reportFailure(
   for (const [name, service] of processesOf(rig))
     writeFileSync(join(directory, `${name}.log`), service.output());
   const shown = violations.slice(0, SHOWN_VIOLATIONS);
-  return [...shown, 'Schedule:', ...schedule, `Logs: ${directory}`, `Again: ${rerun}`].join('\n');
+  const begun = steps.filter(({ startedMs }) => startedMs !== undefined);
+  const latest =
+    steps.length > SHOWN_STEPS ? ['  ...', ...begun.slice(-SHOWN_STEPS).map(describeStep)] : schedule;
+  return [...shown, 'Schedule:', ...latest, `Logs: ${directory}`, `Again: ${rerun}`].join('\n');
 }
 
 export function tabulateFaults(steps: readonly Step[]): string {

@@ -4,6 +4,7 @@ import {
   eventually,
   type Hedgerow,
   type KafkaBroker,
+  type Metrics,
   type Postgres,
   type Properties,
   type RedisServer,
@@ -112,6 +113,11 @@ export function processesOf({ reader, archive, postgres, redis }: Rig): [name: s
 
 export function hedgerowsOf({ reader, archive }: Rig): [name: string, hedgerow: Hedgerow][] {
   return Object.entries(archive ? { reader, archiver: archive.archiver } : { reader });
+}
+
+/** A kept-alive connection may close just as it is used again. */
+export function scrape(hedgerow: Hedgerow): Promise<Metrics> {
+  return eventually(() => hedgerow.metrics());
 }
 
 export async function stopRig(rig: Rig): Promise<void> {

@@ -9,11 +9,13 @@ import { withWire } from './clients/wire.js';
 import type { Scene } from './faults/fault.js';
 import { checkAlive } from './faults/processes.js';
 import { Random } from './random.js';
-import { hedgerowsOf, leaveOnlyInStore } from './rig.js';
+import { hedgerowsOf, leaveOnlyInStore, scrape } from './rig.js';
 import { planFaults, type Step } from './schedule.js';
 import { Workload } from './workload.js';
 
 const SETTLE_MS = 45_000;
+/** For faults that are late because earlier ones took longer than planned. */
+const OVERTIME_MS = 10_000;
 const PLANTED_LOSS = 10;
 /** A connection closed over an exception that nobody expected, or listeners that pile up. */
 const INTERNAL_ERROR = /^.*("cause":"internal"|MaxListenersExceededWarning).*$/m;
@@ -51,6 +53,7 @@ export async function runSeed(
     if (plant) await withWire(stage.port, (wire) => wire.deleteRecords(backlog.topic, 0, PLANTED_LOSS));
     const workload = await Workload.start(stage, backlog);
     try {
+      await workload.untilReading();
       await injectAll(lanes, durationMs, { stage, rig, workload, backlog });
       checkAlive(rig, checker);
       await workload.drain();
@@ -90,7 +93,7 @@ async function injectAll(
     for (const step of steps) {
       const { fault, plannedMs } = step;
       await until(plannedMs);
-      if (checker.violations.length > 0 || elapsedMs() > durationMs) return;
+      if (checker.violations.length > 0 || elapsedMs() > durationMs + OVERTIME_MS) return;
       note(`FAULT ${fault.name}`);
       step.startedMs = elapsedMs();
       try {
@@ -111,9 +114,9 @@ async function injectAll(
 /** Counters start again with the process, so a kill hides the reads before it. */
 async function countReads({ rig: { reader } }: Arena): Promise<() => Promise<SeedResult['reads']>> {
   const { pid } = reader;
-  const before = await reader.metrics();
+  const before = await scrape(reader);
   return async () => {
-    const after = await reader.metrics();
+    const after = await scrape(reader);
     const rise = (path: string): number => {
       const [first = 0, last = 0] = [before, after].map(({ sum }) =>
         sum('hedgerow_store_requests_total', { path }),

@@ -10,9 +10,6 @@ import type { Rig, Setup } from './rig.js';
 const LANES = [STORE_FAULTS, PROCESS_FAULTS, DATA_FAULTS, CLIENT_FAULTS];
 export const FAULTS: readonly Fault[] = LANES.flat();
 
-/** Time for the groups to form. */
-const FIRST_FAULT_MS = 700;
-
 export type Step = {
   readonly fault: Fault;
   readonly plannedMs: number;
@@ -34,7 +31,7 @@ export function planFaults(seed: number, durationMs: number, rig: Rig): Step[][]
     const random = new Random(seed, `lane ${index}`);
     const steps: Step[] = [];
     let deck: Fault[] = [];
-    for (let plannedMs = FIRST_FAULT_MS + random.between(0, 500); plannedMs < durationMs; ) {
+    for (let plannedMs = random.between(200, 900); plannedMs < durationMs; ) {
       const isPossible = ({ needs, hidesLeaks }: Fault): boolean =>
         (!needs || rig[needs] !== undefined) && !(hidesLeaks && plannedMs > lastKillMs);
       // Every kind comes once before any comes twice.

@@ -52,6 +52,11 @@ export class Workload {
     return this.#liveProducer.failures;
   }
 
+  /** So that on a busy machine too, faults meet groups that are at work. */
+  async untilReading(): Promise<void> {
+    await eventually(() => this.#groups.every(({ reading }) => reading.hasBegun), PATIENCE_MS);
+  }
+
   /** The old group reads on through the deletion. Its offsets mean nothing afterwards, so a new one takes over. */
   async recreateTopic(): Promise<void> {
     const { log, producer, group } = this.#reborn;

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Service } from '@hedgerow/testkit/services';
 import type { Checker } from '../checker.js';
-import { processesOf, type Rig } from '../rig.js';
+import { processesOf, type Rig, scrape } from '../rig.js';
 import type { Fault, Scene } from './fault.js';
 
 export function checkAlive(rig: Rig, checker: Checker): void {
@@ -55,7 +55,7 @@ function upsetting(part: 'postgres' | 'redis', upset: Upset): Pick<Fault, 'needs
     strikes,
     async inject(scene) {
       const { reader, [part]: service } = scene.rig;
-      const count = async (): Promise<number> => (await reader.metrics()).sum(metric, { outcome });
+      const count = async (): Promise<number> => (await scrape(reader)).sum(metric, { outcome });
       return service ? riseOf(count, () => upset(service, scene)) : 0;
     },
   };
