@@ -30,6 +30,7 @@ export class ClientConnection {
   readonly #replies: ReplyQueue;
   #client: Client | null = null;
   #activeAt: number;
+  #takingAlone = false;
   #finishing = false;
   #hungUp = false;
 
@@ -42,7 +43,11 @@ export class ClientConnection {
     this.#activeAt = server.clock.now();
     this.#requests = new RequestReader(socket, server, this.#stop.signal);
     this.#replies = new ReplyQueue(socket, server.clock, (error) => this.#hangUp(error));
-    socket.setNoDelay(true).once('close', () => this.#stop.abort(GONE));
+    socket.setNoDelay(true).once('close', () => {
+      this.#stop.abort(GONE);
+      // Or the broker's long poll would keep its socket long after the client has gone.
+      if (this.#takingAlone) void this.#client?.upstream.connection.end();
+    });
   }
 
   /** Resolves once the connection has closed and all that it held is free. */
@@ -110,6 +115,8 @@ export class ClientConnection {
     this.#client ??= await this.#connect();
     const client = this.#client;
     const alone = route?.exclusive ?? true;
+    if (alone && this.#stop.signal.aborted) return;
+    this.#takingAlone = alone;
     if (alone || this.#replies.length >= MAX_PIPELINED) await this.#replies.drained;
     if (this.#finishing || this.#hungUp || (alone && this.#stop.signal.aborted)) return;
 
@@ -122,6 +129,7 @@ export class ClientConnection {
     }
     if (alone) await this.#replies.drained;
     else if (release) await client.upstream.flushed();
+    this.#takingAlone = false;
   }
 
   /** Not until the first sound request, so that health checks and garbage never reach the broker. */

@@ -159,6 +159,16 @@ it('closes the client when its broker hangs up, even in a long poll', async () =
   expect(telemetry.sum('hedgerow.fetch.waiting')).toBe(0);
 });
 
+it('lets go of the broker when a client vanishes in a forwarded long poll', async () => {
+  const { broker, startFetch, client, clock } = await rig();
+  broker.answers.Fetch = () => new Promise(() => {});
+  startFetch({ classic: [0] }, { maxWaitMs: 300_000 }).catch(() => {});
+  await eventually(() => expect(broker.seen('Fetch')).toHaveLength(1));
+  client.destroy();
+  await eventually(() => expect(broker.openSockets()).toBe(0));
+  expect(clock.now()).toBe(0);
+});
+
 it('answers a long poll at once when it drains', async () => {
   const { server, startFetch, telemetry } = await rig();
   const polling = startFetch({ served: [2] }, { maxWaitMs: 60_000 });

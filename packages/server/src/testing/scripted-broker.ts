@@ -56,6 +56,7 @@ export async function startScriptedBroker() {
     fetched: () => ({}),
     listed: () => ({ offset: 0n }),
     seen: (api) => broker.requests.filter((request) => request.api === api),
+    openSockets: () => [...sockets].filter((socket) => !socket.destroyed).length,
     close() {
       server.close();
       for (const socket of sockets) socket.destroy();
