@@ -73,14 +73,10 @@ export class Child {
   signalFamily(signal: NodeJS.Signals): void {
     if (!this.running) return;
     this.signal('SIGSTOP'); // So that it neither forks nor reaps meanwhile.
-    const children = spawnSync('pgrep', ['-P', String(this.pid)], { encoding: 'utf8' }).stdout ?? '';
-    for (const [pid] of children.matchAll(/\d+/g)) {
+    const table = spawnSync('ps', ['-A', '-o', 'pid=,ppid=,pgid='], { encoding: 'utf8' }).stdout ?? '';
+    for (const [, pid, parent, group] of table.matchAll(/(\d+) +(\d+) +(\d+)/g)) {
       // The watchdog shares our child's group and must keep running.
-      if (
-        spawnSync('ps', ['-o', 'pgid=', '-p', pid], { encoding: 'utf8' }).stdout.trim() !== String(this.pid)
-      ) {
-        spawnSync('kill', ['-s', signal.slice('SIG'.length), pid]);
-      }
+      if (Number(parent) === this.pid && Number(group) !== this.pid) process.kill(Number(pid), signal);
     }
     this.signal(signal);
   }
