@@ -37,3 +37,4 @@ export async function startSlowStore(options: SlowStoreOptions = {}): Promise<Sl
   const endpoint = `http://${LOOPBACK}:${port}`;
   return Object.assign(server, { endpoint, properties: (upstream?.propertiesVia ?? s3Properties)(endpoint) });
 }
+export { drawTiming } from './profiles.js';

@@ -30,7 +30,8 @@ export class MemoryBucket implements Origin {
       return method === 'HEAD' ? { status: 200, headers: {}, body: NO_BYTES } : errorReply(501);
     }
     if (method === 'GET' || method === 'HEAD') {
-      const object = this.objects.get(key);
+      // `KEY--alias-ANYTHING` reads as `KEY`, so that one body can stand behind a large backlog.
+      const object = this.objects.get(key.replace(/--alias-.*/, ''));
       return object ? objectReply(object, rangeOf(incoming)) : errorReply(404);
     }
     if (method === 'PUT' && !headers['content-encoding']?.includes('aws-chunked')) {
