@@ -30,8 +30,8 @@ export type ScenarioResult = Omit<RunOptions, 'directory'> &
     curves: Readonly<Record<string, readonly CurvePoint[]>>;
   }>;
 
-export const START_MARKER = '<!-- bench:start -->';
-export const END_MARKER = '<!-- bench:end -->';
+const START_MARKER = '<!-- bench:start -->';
+const END_MARKER = '<!-- bench:end -->';
 
 export function thisMachine(): Machine {
   return {
