@@ -13,6 +13,8 @@ export {
   type BatchQuery,
   type BatchRow,
   type FoundBatches,
+  type InspectedIndex,
+  inspectIndex,
   openBatchIndex,
   type PartitionId,
   type PartitionLog,
@@ -30,6 +32,7 @@ export {
   type Track,
 } from '@hedgerow/fetch-planner';
 export type { Telemetry } from '@hedgerow/metrics';
+export { type DecodedRecord, decodeRecords, forEachBatch } from '@hedgerow/protocol';
 export {
   type FetchRequest,
   type FetchResult,
