@@ -45,7 +45,7 @@ async function runScenario(scenario: Scenario, options: RunOptions, place: strin
   try {
     rows = [...(await scenario.run(rig)), ...(await rig.finish())];
   } catch (error) {
-    console.error(error);
+    console.error(error, `\n${rig.logTails()}`);
     rows = [{ what: FAILED, target: 'yes', measured: reasonOf(error).slice(0, 200), verdict: 'missed' }];
     process.exitCode = 1;
   } finally {

@@ -242,6 +242,13 @@ export class Rig {
     return [...memory, { what: 'Wrong offsets', target: '0', measured, verdict: 'met' }];
   }
 
+  /** The end of each process's log, to explain a failure. */
+  logTails(): string {
+    return this.#processes
+      .map(({ label, process }) => `--- ${label}\n${process.stderr().slice(-1000)}`)
+      .join('\n');
+  }
+
   async close(): Promise<void> {
     await Promise.all(this.#processes.map(({ process }) => process.kill()));
     for (const close of this.#closers) await close();

@@ -1,3 +1,4 @@
+import type { Summary } from './measurement.js';
 import { figure } from './stats.js';
 
 export type Verdict = 'met' | 'missed' | 'too few samples' | 'no target';
@@ -33,6 +34,12 @@ export function atMost(what: string, measured: Figure, most: number): Row {
 export function noted(what: string, measured: Figure | string): Row {
   const text = typeof measured === 'string' ? measured : show(measured);
   return { what, target: '', measured: text, verdict: 'no target' };
+}
+
+/** A scenario about waiting for the store says little once the CPU is what it waits for. */
+export function cpuToSpare(results: Readonly<Record<string, Summary>>): Row {
+  const value = Math.min(...Object.values(results).map(({ idleCores }) => idleCores));
+  return atLeast('Idle CPU, or the figures above are distorted', { value, unit: ' cores' }, 0.5);
 }
 
 /** For a target that either of two figures can meet. */

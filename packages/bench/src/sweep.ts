@@ -5,20 +5,28 @@ import { hedgingAt, type Thresholds } from './contenders.js';
 import type { Measurement } from './measurement.js';
 import type { Reader, Result, Rig } from './rig.js';
 import { noted, type Row } from './rows.js';
-import { figure, percentile, percentileOfSorted, sortedCopy, times } from './stats.js';
+import { figure, percentileOfSorted, sortedCopy, times } from './stats.js';
 
 export const MAX_EXTRA_GETS_PERCENT = 5;
 
 export type Workload = Readonly<{ profile: LatencyProfile; readBytes: number; getsPerFetch: number }>;
 
 const DRAWS = 30_000;
-/** Real reads take a little longer than drawn ones and so hedge more: hence the budgets well under the limit. */
-const SHORTLIST_BUDGETS_PERCENT = [2, 3, 3.7, 4.4, 5];
-const GRID_PERCENTILES = [94, 95, 95.5, 96, 96.5, 97, 97.5, 98, 98.5, 98.8, 99.5];
+const LADDER_BUDGETS_PERCENT = [5, 4.7, 4.4, 4, 3.6, 3.2, 2.6, 2];
+/** Real reads take longer than drawn ones, which on a fast store can put every simulated pair over the limit. */
+const LADDER_STRETCHES = [1.2, 1.5, 2];
+const FIRST_RUNG = 2;
+const MAX_TRIALS = 4;
+/** Lets a p99.9 that is ten times lower make up for 2% of p99, so that a near tie never keeps a long tail. */
+const FAR_TAIL_WEIGHT = 0.01;
+const GRID_PERCENTILES = [95, 95.4, 95.8, 96.2, 96.6, 97, 97.5, 98, 98.5];
 const GRID_TOTAL_FACTORS = [1, 1.15, 1.3, 1.6, 2, 3];
 
-/** Plays a grid of threshold pairs against draws from the profile, and keeps the best under each budget. */
-export function shortlist({ profile, readBytes, getsPerFetch }: Workload, seed: number): Thresholds[] {
+/**
+ * Plays a grid of threshold pairs against draws from the profile, and keeps the best under each
+ * budget of extra GETs. The first rung has the lowest p99, and hedges most.
+ */
+export function thresholdLadder({ profile, readBytes, getsPerFetch }: Workload, seed: number): Thresholds[] {
   const random = seededRandom(seed);
   const draw = (): Thresholds => {
     const { firstByteMs, bytesPerMs, midBodyStall } = drawTiming(profile, random, 0);
@@ -44,15 +52,30 @@ export function shortlist({ profile, readBytes, getsPerFetch }: Workload, seed: 
       if (hedgeAtMs < primary.totalMs) hedges++;
       return Math.min(primary.totalMs, hedgeAtMs + hedge.totalMs);
     });
+    const sorted = sortedCopy(latenciesMs);
     // A fetch waits for the slowest of its reads.
-    const p99 = percentile(latenciesMs, 100 * 0.99 ** (1 / getsPerFetch));
-    return { thresholds, p99, extraPercent: (100 * hedges) / DRAWS };
+    const ofFetches = (share: number): number =>
+      percentileOfSorted(sorted, 100 * share ** (1 / getsPerFetch));
+    const score = ofFetches(0.99) * ofFetches(0.999) ** FAR_TAIL_WEIGHT;
+    return { thresholds, score, extraPercent: (100 * hedges) / DRAWS };
   });
-  played.sort((a, b) => a.p99 - b.p99 || a.thresholds.totalMs - b.thresholds.totalMs);
-  const best = SHORTLIST_BUDGETS_PERCENT.flatMap(
+  played.sort((a, b) => a.score - b.score);
+  const best = LADDER_BUDGETS_PERCENT.flatMap(
     (budget) => played.find(({ extraPercent }) => extraPercent <= budget)?.thresholds ?? [],
   );
-  return [...new Set(best)];
+  const stretched = best.slice(-1).flatMap(({ firstByteMs, totalMs }) =>
+    LADDER_STRETCHES.map((factor) => ({
+      firstByteMs: Math.ceil(firstByteMs * factor),
+      totalMs: Math.ceil(totalMs * factor),
+    })),
+  );
+  return [...new Set(best), ...stretched];
+}
+
+export function rungOf(ladder: readonly Thresholds[], rung = FIRST_RUNG): Thresholds {
+  const thresholds = ladder[Math.min(rung, ladder.length - 1)];
+  if (!thresholds) throw new Error('No pair of thresholds keeps within the limit on extra GETs');
+  return thresholds;
 }
 
 export async function setThresholds(readers: readonly Reader[], thresholds: Thresholds): Promise<void> {
@@ -76,8 +99,8 @@ const describe = ({ firstByteMs, totalMs }: Thresholds): string =>
   `first byte ${firstByteMs ? `${firstByteMs} ms` : 'off'}, total ${totalMs ? `${totalMs} ms` : 'off'}`;
 
 /**
- * Runs the shortlist for real, and leaves the readers on the pair with the lowest p99 within the limit on extra
- * GETs. The quick form takes the middle of the shortlist unmeasured.
+ * Bisects the ladder on the real workload, and leaves the readers on the best rung that kept within the limit on
+ * extra GETs. A trial's own p99 is too noisy to choose by: it would often favour a worse rung, and so the product.
  */
 export async function tune(
   rig: Rig,
@@ -85,21 +108,20 @@ export async function tune(
   workload: Workload,
   run: () => Promise<Measurement>,
 ): Promise<Row> {
-  const candidates = shortlist(workload, rig.seed);
-  const trials = [];
-  for (const thresholds of rig.size(candidates, [])) {
-    rig.progress(`sweep: ${describe(thresholds)}`);
-    await setThresholds(readers, thresholds);
-    await rig.useProfile(workload.profile, -2);
-    const result = rig.record(`sweep: ${describe(thresholds)}`, await run());
-    trials.push({ thresholds, p99: result.p99, extra: extraGetsPercent(result, workload.getsPerFetch) });
+  const ladder = thresholdLadder(workload, rig.seed);
+  let [lowest, chosen] = [0, rig.size(ladder.length, FIRST_RUNG)];
+  let basis = rig.size('no pair kept within the limit', 'simulated only');
+  for (let trial = 0; trial < rig.size(MAX_TRIALS, 0) && lowest < chosen; trial++) {
+    const rung = trial === 0 ? FIRST_RUNG : (lowest + chosen) >> 1;
+    const label = `sweep: ${describe(rungOf(ladder, rung))}`;
+    rig.progress(label);
+    await setThresholds(readers, rungOf(ladder, rung));
+    await rig.useProfile(workload.profile, -2 - trial);
+    const extra = extraGetsPercent(rig.record(label, await run()), workload.getsPerFetch);
+    if (extra > MAX_EXTRA_GETS_PERCENT) lowest = rung + 1;
+    else [chosen, basis] = [rung, `${figure(extra)}% extra GETs in the sweep`];
   }
-  // If none keeps within the limit, the nearest to it stands.
-  const excess = ({ extra }: { extra: number }): number => Math.max(0, extra - MAX_EXTRA_GETS_PERCENT);
-  const [best] = trials.sort((a, b) => excess(a) - excess(b) || a.p99 - b.p99);
-  const thresholds = best?.thresholds ?? candidates[candidates.length >> 1];
-  if (!thresholds) throw new Error('No pair of thresholds keeps within the limit on extra GETs');
+  const thresholds = rungOf(ladder, chosen);
   await setThresholds(readers, thresholds);
-  const basis = best ? `${figure(best.extra)}% extra GETs in the sweep` : 'simulated only';
   return noted('Tuned thresholds', `${describe(thresholds)} (${basis})`);
 }

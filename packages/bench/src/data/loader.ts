@@ -26,7 +26,7 @@ export type LoadedTopic = Backlog &
 const COLD_AGE_MS = 24 * 3600 * 1000;
 
 /** Where each cloud's SDK asks for an object. */
-const OBJECT_PATHS = ['hedgerow', 'storage/v1/b/hedgerow/o', 'account/hedgerow'];
+const OBJECT_PATHS = ['hedgerow', 'download/storage/v1/b/hedgerow/o', 'account/hedgerow'];
 
 /**
  * Fills the store and the index. Stored batches all have base offset 0, so one body stands behind every key

@@ -7,7 +7,7 @@ const COMMON_METHOD = `Written by \`npm run bench\`.
 
 - Reader, store and clients are separate processes on one machine, on loopback. The store is an S3 server in memory that plays a latency profile, and the index is SQLite. The stalls and the brownout are assumptions. Nothing here ran on AWS.
 - The **baseline** is Inkless's policy through Hedgerow's settings, and not Inkless itself: no read-ahead, no shared cold reads, no hedges, a wait for every read, 32 hot and 16 cold reads at once, 200 cold GETs a second.
-- **Tuned** adds fixed hedge thresholds. A grid of first-byte and total-time pairs is simulated on the profile, the best are run on the workload, and the lowest p99 within 5% extra GETs wins. It is then measured afresh.
+- **Tuned** adds fixed hedge thresholds. A grid of first-byte and total-time pairs is simulated on the profile and ranked by p99, with near ties going to the lower p99.9. Trials on the workload find the best that keeps within 5% extra GETs, which is then measured afresh.
 - Unless a client is named, it is a minimal one with the Java consumer's fetch sizes: 1 MiB a partition and 50 MiB in all. It checks every batch's offset and opens no records.
 - A percentile needs ten samples beyond it, so p99 takes 1,000 and p99.9 takes 10,000. With fewer it shows as n/a.
 - CPU is in cores. A server that is near 1, or a machine that has little idle, means that the CPU was the limit.

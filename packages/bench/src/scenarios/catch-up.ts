@@ -53,7 +53,7 @@ export function flatOut(profile: 'standard' | 'stalls'): Scenario {
         const shape = onePartition ? 'One partition' : 'All partitions';
         const mib = (onePartition ? 256 : 1024) / rig.size(1, 8);
         const course = {
-          rounds: rig.size(3, 1),
+          rounds: rig.size(2, 1),
           maxSeconds: rig.size(2.5, 0.5),
           load: () => loadCold(rig, MIXED, mib, onePartition),
         };

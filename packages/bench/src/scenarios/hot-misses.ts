@@ -2,13 +2,13 @@ import { PROFILES } from '@hedgerow/testkit/slow-store';
 import { Misses } from '../client/misses.js';
 import { BASELINE, STAY_HOT } from '../contenders.js';
 import { bytesOf, ONE_BUSY } from '../data/layouts.js';
-import { atLeast, atMost, noted, ratio } from '../rows.js';
+import { atLeast, atMost, cpuToSpare, noted, ratio } from '../rows.js';
 import type { Scenario } from '../scenario.js';
 import { extraGetsPercent, MAX_EXTRA_GETS_PERCENT, tune } from '../sweep.js';
 
 export function hotMisses(profile: 'stalls' | 'standard' | 'express'): Scenario {
   // Enough to gather samples quickly, and too few to make the CPU the limit.
-  const consumers = profile === 'express' ? 2 : 12;
+  const consumers = profile === 'express' ? 2 : 8;
   return {
     name: `hot-${profile}`,
     title: `Hot cache misses, \`${profile}\``,
@@ -16,8 +16,8 @@ export function hotMisses(profile: 'stalls' | 'standard' | 'express'): Scenario 
       `${consumers} consumers fetch back to back. Each fetch seeks to a 1.2 MiB hot object of 16 partitions that its ` +
       'reader has never read, and takes the 1 MiB of one partition from it. Unhedged is the baseline.',
     async run(rig) {
-      const [rounds, fetches] = rig.size([4, profile === 'stalls' ? 1000 : 750], [1, 100]);
-      const misses = await Misses.load(rig.loader, rig.size(12_000, 200));
+      const [rounds, fetches] = rig.size([4, profile === 'stalls' ? 750 : 500], [1, 100]);
+      const misses = await Misses.load(rig.loader, rig.size(9000, 200));
       const readers = await rig.startReaders({
         unhedged: { ...BASELINE, ...STAY_HOT },
         tuned: { ...BASELINE, ...STAY_HOT },
@@ -28,7 +28,7 @@ export function hotMisses(profile: 'stalls' | 'standard' | 'express'): Scenario 
       );
       const workload = { profile: PROFILES[profile], readBytes: bytesOf(ONE_BUSY.cycle), getsPerFetch: 1 };
       const thresholds = await tune(rig, [readers.tuned], workload, () =>
-        rig.measure([readers.tuned], () => misses.sample(readers.tuned.port, { consumers, fetches: 1200 })),
+        rig.measure([readers.tuned], () => misses.sample(readers.tuned.port, { consumers, fetches: 1000 })),
       );
       const results = await rig.compare('misses', readers, { rounds, profile }, (port) =>
         misses.sample(port, { consumers, fetches }),
@@ -47,6 +47,7 @@ export function hotMisses(profile: 'stalls' | 'standard' | 'express'): Scenario 
         ),
         noted('Extra GETs, tuned', { value: extraGetsPercent(results.tuned), unit: '%' }),
         thresholds,
+        cpuToSpare(results),
       ];
     },
   };

@@ -3,7 +3,7 @@ import { createServer } from 'node:http';
 import { freePort, type Properties } from '@hedgerow/testkit/services';
 import { catchUp, reread } from '../client/catch-up.js';
 import { LOOPBACK } from '../client/connection.js';
-import { DEFAULTS, STAY_HOT } from '../contenders.js';
+import { STAY_HOT } from '../contenders.js';
 import { MIXED } from '../data/layouts.js';
 import type { Backlog } from '../data/loader.js';
 import type { Intake } from '../measurement.js';
@@ -15,6 +15,9 @@ import { loadCold, race, warmUpCold } from './backlogs.js';
 
 const cpuRatio = (a: Result, b: Result): Figure =>
   ratio(a.serverCpuSecondsPerGib, b.serverCpuSecondsPerGib, ' s/GiB');
+
+/** On a store with no delay, hedges would follow the scheduler's whims and add to the CPU at random. */
+const UNHEDGED: Properties = { 'reader.hedge.budget.percent': 0 };
 
 /** Cold reads, whole, from a store with no delay. */
 function raceCold<Name extends string>(
@@ -37,22 +40,24 @@ export const clouds: Scenario = {
   name: 'clouds',
   title: 'CPU per GiB on S3, GCS and Azure',
   method:
-    'The whole reader’s CPU time for a cold catch-up through each official SDK. One server in memory answers all three, ' +
+    'The whole reader’s CPU time for a cold catch-up, with hedging off. One server in memory answers all three, ' +
     'at once and without TLS. S3 and Azure sign their requests; GCS is anonymous. Large reads are whole objects of 1 to ' +
     '8 MiB, and small ones are one partition’s 64 to 256 KiB.',
   async run(rig) {
     const { endpoint, properties } = rig.store;
     const withoutS3: Properties = Object.fromEntries(Object.keys(properties).map((key) => [key, undefined]));
     const readers = await rig.startReaders({
-      S3: DEFAULTS,
+      S3: UNHEDGED,
       GCS: {
         ...withoutS3,
+        ...UNHEDGED,
         'inkless.storage.gcs.bucket.name': 'hedgerow',
         'inkless.storage.gcs.endpoint.url': endpoint,
         'inkless.storage.gcs.credentials.default': false,
       },
       Azure: {
         ...withoutS3,
+        ...UNHEDGED,
         'inkless.storage.azure.container.name': 'hedgerow',
         'inkless.storage.azure.account.name': 'account',
         'inkless.storage.azure.account.key': btoa('test-account-key'),
@@ -74,7 +79,8 @@ export const clouds: Scenario = {
 export const tracing: Scenario = {
   name: 'tracing',
   title: 'Tracing on against off',
-  method: 'Every trace is sampled, and sent over OTLP to a server that discards it. The store has no delay.',
+  method:
+    'Every trace is sampled, and sent over OTLP to a server that discards it. The store has no delay, and hedging is off.',
   async run(rig) {
     let exportedBytes = 0;
     const collector = createServer((request, response) => {
@@ -85,8 +91,8 @@ export const tracing: Scenario = {
     rig.onClose(() => collector.close());
     const env = { OTEL_EXPORTER_OTLP_ENDPOINT: `http://${LOOPBACK}:${port}` };
     const [on, off] = await Promise.all([
-      rig.startReader('on', STAY_HOT, { env }),
-      rig.startReader('off', STAY_HOT),
+      rig.startReader('on', { ...STAY_HOT, ...UNHEDGED }, { env }),
+      rig.startReader('off', { ...STAY_HOT, ...UNHEDGED }),
     ]);
     const readers = { on, off };
     await warmUpCold(rig, readers, 'instant');

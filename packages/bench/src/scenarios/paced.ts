@@ -6,10 +6,10 @@ import { uniform } from '../data/layouts.js';
 import type { Backlog } from '../data/loader.js';
 import { type Intake, type Measurement, mergeIntakes } from '../measurement.js';
 import type { Reader, Rig } from '../rig.js';
-import { atLeast, noted, ratio } from '../rows.js';
+import { atLeast, cpuToSpare, noted, ratio } from '../rows.js';
 import type { Scenario } from '../scenario.js';
 import { MIB, percentile, sum, times } from '../stats.js';
-import { setThresholds, shortlist, tune } from '../sweep.js';
+import { rungOf, setThresholds, thresholdLadder, tune } from '../sweep.js';
 
 const WORKLOAD = { profile: PROFILES.stalls, readBytes: MIB / 2, getsPerFetch: 2 };
 const CONSUMERS_PER_READER = 4;
@@ -66,16 +66,15 @@ export const paced: Scenario = {
     const topSpeed = async (label: string, count: number): Promise<number> => {
       rig.progress(label);
       await rig.useProfile('stalls', -3);
-      const { bytes, latenciesMs } = await run(tuned, count, Infinity);
+      // One reader, so that the CPU does not lower it.
+      const { bytes, latenciesMs } = await run(tuned.slice(0, 1), count, Infinity);
       // Over the time that consumers spent fetching, so that waiting for the last to finish does not lower it.
       return (1000 * bytes) / sum(latenciesMs);
     };
 
-    const candidates = shortlist(WORKLOAD, rig.seed);
-    const [guess] = candidates.slice(candidates.length >> 1);
-    if (guess) await setThresholds(tuned, guess);
+    await setThresholds(tuned, rungOf(thresholdLadder(WORKLOAD, rig.seed)));
     const roughSpeed = await topSpeed('rough top speed', rig.size(40, 10));
-    await run(adaptive, rig.size(40, 10), Infinity);
+    for (const readers of [tuned.slice(1), adaptive]) await run(readers, rig.size(30, 10), Infinity);
     const thresholds = await tune(rig, tuned, WORKLOAD, () => run(tuned, 64, PACE * roughSpeed));
     const speed = await rig.size(
       () => topSpeed('top speed', 64),
@@ -111,6 +110,7 @@ export const paced: Scenario = {
       ),
       noted('Pace of each consumer', { value: (PACE * speed) / MIB, unit: ' MiB/s' }),
       thresholds,
+      cpuToSpare(results),
     ];
   },
 };

@@ -1,0 +1,34 @@
+import { PROFILES } from '@hedgerow/testkit/slow-store';
+import { summarize } from './measurement.js';
+import { thresholdLadder, tune } from './sweep.js';
+
+const workload = { profile: PROFILES.stalls, readBytes: 2 ** 20, getsPerFetch: 1 };
+const ladder = thresholdLadder(workload, 1);
+
+/** Tunes on a workload where exactly the rungs before `firstWithinLimit` hedge too much. */
+async function tuned(firstWithinLimit) {
+  let label = '';
+  const rig = {
+    seed: 1,
+    size: (full) => full,
+    progress: (step) => (label = step),
+    useProfile: async () => {},
+    record: summarize,
+  };
+  const run = async () => {
+    const rung = ladder.findIndex((each) => label.endsWith(nameOf(each)));
+    return { gets: rung < firstWithinLimit ? 106 : 104, latenciesMs: Array(100).fill(1) };
+  };
+  return (await tune(rig, [], workload, run)).measured;
+}
+
+const inMs = (ms) => (ms ? `${ms} ms` : 'off');
+const nameOf = ({ firstByteMs, totalMs }) => `first byte ${inMs(firstByteMs)}, total ${inMs(totalMs)}`;
+
+it.each([0, 5])('chooses the best rung that keeps within the limit, when that is rung %i', async (rung) => {
+  expect(await tuned(rung)).toBe(`${nameOf(ladder[rung])} (4% extra GETs in the sweep)`);
+});
+
+it('says so when no rung keeps within the limit', async () => {
+  expect(await tuned(Infinity)).toContain('no pair kept within the limit');
+});
