@@ -1,9 +1,10 @@
 import { PROFILES } from '@hedgerow/testkit/slow-store';
 import { summarize } from './measurement.js';
-import { thresholdLadder, tune } from './sweep.js';
+import { times } from './stats.js';
+import { tune } from './sweep.js';
 
 const workload = { profile: PROFILES.stalls, readBytes: 2 ** 20, getsPerFetch: 1 };
-const ladder = thresholdLadder(workload, 1);
+const ladder = times(11, (rung) => ({ firstByteMs: 80 + rung, totalMs: 100 + rung }));
 
 /** Tunes on a workload where exactly the rungs before `firstWithinLimit` hedge too much. */
 async function tuned(firstWithinLimit) {
@@ -19,7 +20,7 @@ async function tuned(firstWithinLimit) {
     const rung = ladder.findIndex((each) => label.endsWith(nameOf(each)));
     return { gets: rung < firstWithinLimit ? 106 : 104, latenciesMs: Array(100).fill(1) };
   };
-  return (await tune(rig, [], workload, run)).measured;
+  return (await tune(rig, [], workload, ladder, run)).measured;
 }
 
 const inMs = (ms) => (ms ? `${ms} ms` : 'off');

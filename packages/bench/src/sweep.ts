@@ -106,9 +106,9 @@ export async function tune(
   rig: Rig,
   readers: readonly Reader[],
   workload: Workload,
+  ladder: readonly Thresholds[],
   run: () => Promise<Measurement>,
 ): Promise<Row> {
-  const ladder = thresholdLadder(workload, rig.seed);
   let [lowest, chosen] = [0, rig.size(ladder.length, FIRST_RUNG)];
   let basis = rig.size('no pair kept within the limit', 'simulated only');
   for (let trial = 0; trial < rig.size(MAX_TRIALS, 0) && lowest < chosen; trial++) {

@@ -15,9 +15,9 @@ const SERIES: Readonly<Record<string, Readonly<{ colour: string; dashes: string 
 
 // No background, and mid tones: an image cannot know whether the page around it is light or dark.
 const INK = '#7a828c';
-const WIDTH = 440;
+const WIDTH = 450;
 const HEIGHT = 350;
-const AREA = { left: 62, right: WIDTH - 84, top: 40, bottom: HEIGHT - 62 };
+const AREA = { left: 72, right: WIDTH - 84, top: 40, bottom: HEIGHT - 62 };
 const LABEL_GAP = 16;
 
 const nines = (percent: number): number => -Math.log10(1 - percent / 100);
@@ -47,18 +47,20 @@ function renderPanel(title: string, curves: readonly (readonly [string, readonly
     parts.push(rule(`M${x(percent).toFixed(1)} ${AREA.top}V${AREA.bottom}`));
     parts.push(text(x(percent), AREA.bottom + 18, `p${percent}`, 'text-anchor="middle"'));
   }
+  // Dashed lines go last, so that they show where they lie on a solid one.
+  const dashed: string[] = [];
   let labelY = 0;
   const endMs = (curve: readonly CurvePoint[]): number => curve.at(-1)?.ms ?? 0;
   for (const [name, curve] of curves.toSorted(([, a], [, b]) => endMs(b) - endMs(a))) {
     const { colour = INK, dashes = 'none' } = SERIES[name] ?? {};
     const line = curve.map(({ percent, ms }) => `${x(percent).toFixed(1)},${y(ms).toFixed(1)}`).join(' ');
     labelY = Math.max(labelY + LABEL_GAP, y(endMs(curve)) + 4);
-    parts.push(
+    (dashes === 'none' ? parts : dashed).push(
       `<polyline points="${line}" fill="none" stroke="${colour}" stroke-width="2.5" stroke-linecap="round" stroke-linejoin="round" stroke-dasharray="${dashes}"/>`,
       text(AREA.right + 6, labelY, name, `fill="${colour}" font-size="13" font-weight="600"`),
     );
   }
-  return parts.join('\n');
+  return [...parts, ...dashed].join('\n');
 }
 
 /** Tail curves of fetch latency, or `null` when no result has any. */
@@ -70,7 +72,8 @@ export function renderPlot(results: readonly ScenarioResult[]): string | null {
   });
   if (panels.length === 0) return null;
   const width = WIDTH * panels.length;
-  const caption = 'Fetch latency on a simulated store where 1.5% of reads stall. Lower is better.';
+  const caption =
+    'Fetch latency on a simulated store where 1.5% of reads stall. Log scales; lower is better.';
   return `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${HEIGHT}" viewBox="0 0 ${width} ${HEIGHT}" role="img" font-family="system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif" font-size="12" fill="${INK}">
 <title>${caption}</title>
 ${panels.map((panel, index) => `<g transform="translate(${index * WIDTH})">\n${panel}\n</g>`).join('\n')}

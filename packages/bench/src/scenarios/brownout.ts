@@ -3,7 +3,7 @@ import { Misses } from '../client/misses.js';
 import { BASELINE, STAY_HOT } from '../contenders.js';
 import type { Measurement } from '../measurement.js';
 import type { Reader } from '../rig.js';
-import { atMost, ratio } from '../rows.js';
+import { atMost, cpuToSpare, ratio } from '../rows.js';
 import type { Scenario } from '../scenario.js';
 import { figure } from '../stats.js';
 
@@ -66,6 +66,7 @@ export const brownout: Scenario = {
       ),
       atMost('p99, default over unhedged', ratio(adaptive.p99, unhedged.p99, ' ms'), 1),
       atMost('Time until the threshold is normal', recovery, RECOVERY_SECONDS),
+      cpuToSpare({ unhedged, adaptive }),
     ];
   },
 };

@@ -4,7 +4,7 @@ import { BASELINE, STAY_HOT } from '../contenders.js';
 import { bytesOf, ONE_BUSY } from '../data/layouts.js';
 import { atLeast, atMost, cpuToSpare, noted, ratio } from '../rows.js';
 import type { Scenario } from '../scenario.js';
-import { extraGetsPercent, MAX_EXTRA_GETS_PERCENT, tune } from '../sweep.js';
+import { extraGetsPercent, MAX_EXTRA_GETS_PERCENT, thresholdLadder, tune } from '../sweep.js';
 
 export function hotMisses(profile: 'stalls' | 'standard' | 'express'): Scenario {
   // Enough to gather samples quickly, and too few to make the CPU the limit.
@@ -27,7 +27,8 @@ export function hotMisses(profile: 'stalls' | 'standard' | 'express'): Scenario 
         misses.sample(port, { consumers, fetches: rig.size(300, 12) }),
       );
       const workload = { profile: PROFILES[profile], readBytes: bytesOf(ONE_BUSY.cycle), getsPerFetch: 1 };
-      const thresholds = await tune(rig, [readers.tuned], workload, () =>
+      const ladder = thresholdLadder(workload, rig.seed);
+      const thresholds = await tune(rig, [readers.tuned], workload, ladder, () =>
         rig.measure([readers.tuned], () => misses.sample(readers.tuned.port, { consumers, fetches: 1000 })),
       );
       const results = await rig.compare('misses', readers, { rounds, profile }, (port) =>

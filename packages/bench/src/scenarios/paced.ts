@@ -72,10 +72,11 @@ export const paced: Scenario = {
       return (1000 * bytes) / sum(latenciesMs);
     };
 
-    await setThresholds(tuned, rungOf(thresholdLadder(WORKLOAD, rig.seed)));
+    const ladder = thresholdLadder(WORKLOAD, rig.seed);
+    await setThresholds(tuned, rungOf(ladder));
     const roughSpeed = await topSpeed('rough top speed', rig.size(40, 10));
     for (const readers of [tuned.slice(1), adaptive]) await run(readers, rig.size(30, 10), Infinity);
-    const thresholds = await tune(rig, tuned, WORKLOAD, () => run(tuned, 64, PACE * roughSpeed));
+    const thresholds = await tune(rig, tuned, WORKLOAD, ladder, () => run(tuned, 64, PACE * roughSpeed));
     const speed = await rig.size(
       () => topSpeed('top speed', 64),
       async () => roughSpeed,

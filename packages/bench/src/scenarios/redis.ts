@@ -4,7 +4,7 @@ import { Tail } from '../client/tail.js';
 import { BASELINE, DEFAULTS, STAY_HOT } from '../contenders.js';
 import type { Measurement } from '../measurement.js';
 import type { Reader, Rig } from '../rig.js';
-import { atLeast, atMost, noted, ratio } from '../rows.js';
+import { atLeast, atMost, cpuToSpare, noted, ratio } from '../rows.js';
 import type { Scenario } from '../scenario.js';
 import { times } from '../stats.js';
 
@@ -75,6 +75,7 @@ export const redisHit: Scenario = {
     return [
       atLeast('p99, GET over Redis hit', ratio(get.p99, hit.p99, ' ms'), 3),
       noted('Intended hits that went to the store, and are counted', `${hit.gets} of ${hit.samples}`),
+      cpuToSpare({ get, hit }),
     ];
   },
 };
