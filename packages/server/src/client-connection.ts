@@ -14,6 +14,8 @@ export type ConnectionOptions = Readonly<{
   /** Opens a socket to the broker that the client's port stands for. */
   dial: () => Promise<Socket>;
   brokerUsesSasl: boolean;
+  /** Throttled, since every client reconnects without end while its broker is down. */
+  reportUnreachable: (fields: Record<string, unknown>) => void;
 }>;
 
 /** Java's producer keeps five requests in flight. */
@@ -166,10 +168,9 @@ export class ClientConnection {
     const stack = cause === 'internal' && error instanceof Error ? error.stack : undefined;
     const level = cause === 'internal' ? 'error' : cause === 'idle' ? 'debug' : 'warn';
     instruments.dropped.add(1, { cause });
-    logger[level](
-      { client: this.#peer, cause, reason: reasonOf(error), stack },
-      'Closed a client connection',
-    );
+    const fields = { client: this.#peer, cause, reason: reasonOf(error), stack };
+    if (cause === 'broker' && !this.#client) this.options.reportUnreachable(fields);
+    else logger[level](fields, 'Closed a client connection');
     this.destroy();
   }
 }

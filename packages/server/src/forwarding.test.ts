@@ -169,6 +169,14 @@ it('lets go of the broker when a client vanishes in a forwarded long poll', asyn
   expect(clock.now()).toBe(0);
 });
 
+it('logs one line, not one a client, while the broker is down', async () => {
+  const { broker, ask, open, logs, telemetry } = await rig();
+  broker.close();
+  for (let count = 0; count < 20; count++) await expect(ask(ApiVersions, 0, {}, open())).rejects.toThrow();
+  expect(logs).toMatchObject([{ reason: expect.stringMatching(/Could not reach the broker/) }]);
+  expect(telemetry.sum('hedgerow.connections.dropped', { cause: 'broker' })).toBe(20);
+});
+
 it('answers a long poll at once when it drains', async () => {
   const { server, startFetch, telemetry } = await rig();
   const polling = startFetch({ served: [2] }, { maxWaitMs: 60_000 });

@@ -2,7 +2,14 @@ import type { Socket } from 'node:net';
 import type { BrokerSettings, LimitSettings, ListenerSettings } from '@hedgerow/config';
 import { createInstruments, serverInstruments, type Telemetry } from '@hedgerow/metrics';
 import type { Reader } from '@hedgerow/reader';
-import { type Cancel, type Clock, type Logger, type MemoryBudget, reasonOf } from '@hedgerow/runtime';
+import {
+  type Cancel,
+  type Clock,
+  type Logger,
+  type MemoryBudget,
+  reasonOf,
+  throttled,
+} from '@hedgerow/runtime';
 import { BrokerDialer } from './broker-dialer.js';
 import { BrokerDirectory } from './broker-directory.js';
 import { BrokerWatermarks } from './broker-watermarks.js';
@@ -37,6 +44,7 @@ export class Server {
   readonly #dialer: BrokerDialer;
   readonly #connections = new Map<ClientConnection, Tracked>();
   readonly #usesSasl: boolean;
+  readonly #reportUnreachable: (fields: Record<string, unknown>) => void;
   #cancelSweep: Cancel | null = null;
   #cancelDiscovery: Cancel | null = null;
   #brokerAnswers = true;
@@ -46,6 +54,7 @@ export class Server {
     const { listener, broker, limits, reader, archive, memory, clock, logger, telemetry } = options;
     const instruments = createInstruments(telemetry.meter, serverInstruments);
     this.#usesSasl = broker.protocol.startsWith('SASL_');
+    this.#reportUnreachable = throttled(clock, (fields) => logger.warn(fields, 'Closed a client connection'));
     this.#dialer = new BrokerDialer(broker, clock);
     this.#listeners = new Listeners(listener, {
       limits,
@@ -127,6 +136,7 @@ export class Server {
       server: this.#context,
       dial,
       brokerUsesSasl: this.#usesSasl,
+      reportUnreachable: this.#reportUnreachable,
     });
     const done = connection.serve().finally(() => this.#connections.delete(connection));
     const tracked: Tracked = { done, standIn: null };
