@@ -116,6 +116,7 @@ describe('on one machine', () => {
       stdout: expect.stringContaining('Hedgerow is already running'),
     });
     expect(checked.stdout).toMatch(/ok +index .* 1 topic, 3 partitions/);
+    expect(checked.stdout).toMatch(/ok +advertised/);
 
     const properties = { 'reader.data.dir': dev.dataDir };
     const { stdout } = await cli('explain', properties, ...place('sample', 150, 1));

@@ -29,36 +29,35 @@ async function isHedgerow({ host, port }: HostPort): Promise<boolean> {
   }
 }
 
-/** A command's ports, unless that command is running: then they are taken, and rightly. */
-async function checkCommand(
-  name: string,
-  http: readonly [key: string, address: HostPort],
-  checkOthers: () => Promise<Finding[]>,
-): Promise<Finding[]> {
+/** `running` means that Hedgerow itself has the port, and so rightly has that command's others too. */
+async function checkHttp(
+  command: 'reader' | 'archiver',
+  key: string,
+  http: HostPort,
+): Promise<Readonly<{ finding: Finding; running: boolean }>> {
   const subject = 'ports';
-  const address = formatAddress(http[1]);
+  const address = formatAddress(http);
   try {
-    await tryPort(...http);
-    return [
-      { subject, status: 'ok', detail: `${address} is free for the ${name}'s metrics` },
-      ...(await checkOthers()),
-    ];
+    await tryPort(key, http);
+    const detail = `${address} is free for the ${command}'s metrics`;
+    return { finding: { subject, status: 'ok', detail }, running: false };
   } catch (error) {
-    if (!(await isHedgerow(http[1]))) return [failure(subject, error, []), ...(await checkOthers())];
-    const detail = `Hedgerow is already running at ${address}, so a second ${name} could not start on these ports`;
-    return [{ subject, status: 'warning', detail }];
+    if (!(await isHedgerow(http))) return { finding: failure(subject, error, []), running: false };
+    const detail = `Hedgerow is already running at ${address}, so a second ${command} could not start on these ports`;
+    return { finding: { subject, status: 'warning', detail }, running: true };
   }
 }
 
 export async function checkPorts(context: CheckContext, nodes: readonly BrokerNode[]): Promise<Finding[]> {
   const { http, archive } = context.config;
-  const reader = await checkCommand('reader', ['reader.http.listener', http], () =>
-    checkListener(context, nodes),
-  );
-  const archiver = archive.broker
-    ? await checkCommand('archiver', ['reader.archive.http.listener', archive.http], async () => [])
-    : [];
-  return [...archiver, ...reader];
+  const archiver =
+    archive.broker && (await checkHttp('archiver', 'reader.archive.http.listener', archive.http));
+  const reader = await checkHttp('reader', 'reader.http.listener', http);
+  return [
+    ...(archiver ? [archiver.finding] : []),
+    reader.finding,
+    ...(reader.running ? [await checkAdvertised(context)] : await checkListener(context, nodes)),
+  ];
 }
 
 async function checkListener(context: CheckContext, nodes: readonly BrokerNode[]): Promise<Finding[]> {
