@@ -95,15 +95,20 @@ export class ClientConnection {
 
   /** Hangs up on a client that is idle, trickles a frame, or has stopped reading. */
   enforceDeadlines(now: number): void {
-    const { limits, memory } = this.options.server;
-    const { readingSince, holdsMemory } = this.#requests;
+    const { limits, memory, frameRoom } = this.options.server;
+    const { readingSince } = this.#requests;
     const { writingSince, length: unanswered } = this.#replies;
     const heldMs =
-      memory.waiting > 0 ? Math.min(STALL_UNDER_PRESSURE_MS, limits.socketStallMs) : limits.socketStallMs;
+      memory.waiting + frameRoom.waiting > 0
+        ? Math.min(STALL_UNDER_PRESSURE_MS, limits.socketStallMs)
+        : limits.socketStallMs;
     if (unanswered > 0) this.#activeAt = now;
     if (writingSince !== null && now - writingSince >= heldMs) {
       this.#hangUp(new HangUp('stalled', 'The client stopped reading its response (reader.socket.stall.ms)'));
-    } else if (readingSince !== null && now - readingSince >= (holdsMemory ? heldMs : limits.socketStallMs)) {
+    } else if (
+      now - (readingSince ?? now) >= limits.socketStallMs ||
+      this.#requests.stalledMs(now) >= heldMs
+    ) {
       this.#hangUp(
         new HangUp('stalled', 'The client took too long to send a frame (reader.socket.stall.ms)'),
       );

@@ -24,6 +24,8 @@ export type ServerContext = {
   readonly watermarks: BrokerWatermarks;
   readonly limits: LimitSettings;
   readonly memory: MemoryBudget;
+  /** The part of `memory` that large request frames may take. */
+  readonly frameRoom: MemoryBudget;
   readonly partitionRoom: MemoryBudget;
   readonly clock: Clock;
   readonly logger: Logger;

@@ -10,6 +10,7 @@ export type Expectation = Readonly<{ bareToken: boolean; loggedIn: boolean }>;
 
 /** Smaller frames cost no more than the socket's own buffer. */
 const UNBUDGETED_BYTES = 64 * 1024;
+const PROGRESS_BYTES = 512 * 1024;
 /** API key, version, correlation id and the length of the client id. */
 const SHORTEST_REQUEST_BYTES = 10;
 const TLS_HANDSHAKE_PREFIX = 0x1603;
@@ -19,10 +20,10 @@ export class RequestReader {
   readonly #frames: FrameReader;
   /** When the frame now arriving began. */
   readingSince: number | null = null;
-  holdsMemory = false;
+  #step: Readonly<{ since: number; bytesRead: number }> | null = null;
 
   constructor(
-    socket: Socket,
+    private readonly socket: Socket,
     private readonly server: ServerContext,
     private readonly gone: AbortSignal,
   ) {
@@ -31,7 +32,7 @@ export class RequestReader {
 
   /** `null` once the client has closed. `route` is `null` for a bare SASL token. */
   async next({ bareToken, loggedIn }: Expectation): Promise<RequestFrame | null> {
-    const { clock, memory } = this.server;
+    const { clock } = this.server;
     const size = await this.#frames.nextSize();
     if (size === null) return null;
     this.#checkSize(size, loggedIn && !bareToken);
@@ -41,10 +42,9 @@ export class RequestReader {
     try {
       if (size > UNBUDGETED_BYTES) {
         this.readingSince = null; // Waiting for memory is not the client's doing.
-        if (!memory.tryReserve(size)) await memory.reserve(size, this.gone);
-        release = () => memory.release(size);
-        this.holdsMemory = true;
+        release = await this.#reserve(size);
         this.readingSince = clock.now();
+        this.#step = { since: this.readingSince, bytesRead: this.socket.bytesRead };
       }
       return { frame: await this.#frames.read(size), route, release };
     } catch (error) {
@@ -52,8 +52,34 @@ export class RequestReader {
       throw error;
     } finally {
       this.readingSince = null;
-      this.holdsMemory = false;
+      this.#step = null;
     }
+  }
+
+  /** How long a frame that holds memory has gone without real progress. */
+  stalledMs(now: number): number {
+    if (!this.#step) return 0;
+    const { bytesRead } = this.socket;
+    if (bytesRead - this.#step.bytesRead >= PROGRESS_BYTES) this.#step = { since: now, bytesRead };
+    return now - this.#step.since;
+  }
+
+  /** Frames queue for their own share first, so that producers can't evict the whole cache. */
+  async #reserve(size: number): Promise<() => void> {
+    const { memory, frameRoom } = this.server;
+    const room = Math.min(size, frameRoom.limitBytes);
+    // Trying first lets the last frames of a producer with acks=0 through after it has gone.
+    if (!frameRoom.tryReserve(room)) await frameRoom.reserve(room, this.gone);
+    try {
+      if (!memory.tryReserve(size)) await memory.reserve(size, this.gone);
+    } catch (error) {
+      frameRoom.release(room);
+      throw error;
+    }
+    return () => {
+      memory.release(size);
+      frameRoom.release(room);
+    };
   }
 
   #checkSize(size: number, loggedIn: boolean): void {

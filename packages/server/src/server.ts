@@ -2,14 +2,7 @@ import type { Socket } from 'node:net';
 import type { BrokerSettings, LimitSettings, ListenerSettings } from '@hedgerow/config';
 import { createInstruments, serverInstruments, type Telemetry } from '@hedgerow/metrics';
 import type { Reader } from '@hedgerow/reader';
-import {
-  type Cancel,
-  type Clock,
-  type Logger,
-  type MemoryBudget,
-  reasonOf,
-  throttled,
-} from '@hedgerow/runtime';
+import { type Cancel, type Clock, type Logger, MemoryBudget, reasonOf, throttled } from '@hedgerow/runtime';
 import { BrokerDialer } from './broker-dialer.js';
 import { BrokerDirectory } from './broker-directory.js';
 import { BrokerWatermarks } from './broker-watermarks.js';
@@ -34,6 +27,7 @@ export type ServerOptions = Readonly<{
 /** `standIn` is the port of a connection that went to any broker, because its own was not known. */
 type Tracked = { done: Promise<void>; standIn: number | null };
 
+const FRAME_SHARE = 1 / 4;
 const SWEEP_INTERVAL_MS = 500;
 const DISCOVERY_INTERVAL_MS = 10_000;
 
@@ -80,6 +74,7 @@ export class Server {
       ...shared,
       directory,
       watermarks,
+      frameRoom: new MemoryBudget(memory.limitBytes * FRAME_SHARE),
       partitionRoom,
       grantsRevokedAt: Number.NEGATIVE_INFINITY,
     };
