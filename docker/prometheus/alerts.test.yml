@@ -11,7 +11,11 @@ tests:
       - series: hedgerow_archive_lost_offsets_total{instance="a", topic="orders"}
         values: _x9 500+0x90
     promql_expr_test:
-      - { eval_time: 5m, expr: &count "count(ALERTS{alertstate='firing'}) or vector(0)", exp_samples: [{ value: 0 }] }
+      - {
+          eval_time: 5m,
+          expr: &count "count(ALERTS{alertstate='firing'}) or vector(0)",
+          exp_samples: [{ value: 0 }],
+        }
       - { eval_time: 11m, expr: *count, exp_samples: [{ value: 2 }] }
       - { eval_time: 30m, expr: *count, exp_samples: [{ value: 1 }] }
       - { eval_time: 42m, expr: *count, exp_samples: [{ value: 2 }] }
