@@ -237,6 +237,12 @@ describeWith(['kafka', 'postgres', 'minio', 'kcat', 'java', 'franz-go'], 'a clus
       expect(await Promise.all(fromArchive.map(summaryOf))).toEqual(
         READERS.map((client) => ({ client, errors: [], records: inOrder('archived', 1, archivedCount) })),
       );
+      // The clients did check their positions for truncation.
+      for (const reader of [inklessReader, archiveReader]) {
+        expect(
+          (await reader.metrics()).sum('hedgerow_requests_total', { api: 'OffsetForLeaderEpoch' }),
+        ).toBeGreaterThan(0);
+      }
     },
     READ_TIMEOUT_MS + 60_000,
   );

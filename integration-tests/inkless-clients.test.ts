@@ -1,5 +1,6 @@
 import { ApiKey, Compression, codec, Fetch } from '@hedgerow/protocol';
 import {
+  CLIENTS,
   type Client,
   type ConsumedRecord,
   consumeWith,
@@ -50,227 +51,221 @@ const valuesOf = (records: readonly ConsumedRecord[]) => records.map(({ value })
 
 jest.setTimeout(TIMEOUT_MS + 30_000);
 
-describeWith(
-  ['kafka', 'postgres', 'minio', 'kcat', 'java', 'franz-go', 'kafka-python'],
-  'real clients beside Inkless',
-  () => {
-    let rig: InklessRig;
-    let reader: Hedgerow;
-    let tap: Wiretap;
-    let bootstrap: string;
-    let advertisedPort: number;
+describeWith(['kafka', 'postgres', 'minio', ...CLIENTS], 'real clients beside Inkless', () => {
+  let rig: InklessRig;
+  let reader: Hedgerow;
+  let tap: Wiretap;
+  let bootstrap: string;
+  let advertisedPort: number;
 
-    beforeAll(async () => {
-      rig = await InklessRig.start();
-      advertisedPort = await freePortBlock();
-      bootstrap = `127.0.0.1:${advertisedPort}`;
-      reader = await rig.serve({ 'reader.advertised.listeners': `PLAINTEXT://${bootstrap}` });
-      tap = await startWiretap(advertisedPort, reader.port, rig.kafka.broker().nodeId);
-      // The broker's own log of it stays empty. The first object is old enough for the cold path.
-      const topic = await rig.createTopic('diskless', { partitions: PARTITIONS });
-      await rig.store(topic, 0, 20, { partitions: PARTITIONS, committedAtMs: Date.now() - 300_000 });
-      await rig.store(topic, 20, 40, { partitions: PARTITIONS, coalesce: false });
-      await rig.store(topic, 40, RECORDS, { partitions: PARTITIONS });
-    }, 240_000);
+  beforeAll(async () => {
+    rig = await InklessRig.start();
+    advertisedPort = await freePortBlock();
+    bootstrap = `127.0.0.1:${advertisedPort}`;
+    reader = await rig.serve({ 'reader.advertised.listeners': `PLAINTEXT://${bootstrap}` });
+    tap = await startWiretap(advertisedPort, reader.port, rig.kafka.broker().nodeId);
+    // The broker's own log of it stays empty. The first object is old enough for the cold path.
+    const topic = await rig.createTopic('diskless', { partitions: PARTITIONS });
+    await rig.store(topic, 0, 20, { partitions: PARTITIONS, committedAtMs: Date.now() - 300_000 });
+    await rig.store(topic, 20, 40, { partitions: PARTITIONS, coalesce: false });
+    await rig.store(topic, 40, RECORDS, { partitions: PARTITIONS });
+  }, 240_000);
 
-    afterAll(async () => {
-      tap?.close();
-      await rig?.stop();
-    });
+  afterAll(async () => {
+    tap?.close();
+    await rig?.stop();
+  });
 
-    async function committedOffsets(groupId: string, topic: string) {
-      const [{ partitions }] = await rig.kafka.admin((admin) =>
-        admin.fetchOffsets({ groupId, topics: [topic] }),
-      );
-      return partitions.map(({ offset }) => Number(offset));
-    }
-
-    it.concurrent.each(CONSUMERS)(
-      '$group consumes in a group, and commits',
-      async ({ group, client, clientId, fetchVersion, groupProtocol }) => {
-        const count = PARTITIONS * RECORDS;
-        const options = { bootstrap, topic: 'diskless', count, group, groupProtocol, timeoutMs: TIMEOUT_MS };
-        const { records, errors } = await consumeWith(client, options);
-
-        expect(errors).toEqual([]);
-        for (const partition of range(0, PARTITIONS)) {
-          const expected = labelledRecords('store', 'diskless', 0, RECORDS, partition);
-          expect(records.filter((record) => record.partition === partition)).toEqual(
-            expected.map(({ key, value, timestamp }, offset) => ({
-              partition,
-              offset,
-              timestamp: Number(timestamp),
-              key: Buffer.from(key),
-              value: Buffer.from(value),
-              headers: [],
-            })),
-          );
-        }
-        expect(await committedOffsets(group, 'diskless')).toEqual([RECORDS, RECORDS, RECORDS]);
-
-        const sent = tap.requests.filter((request) => clientId.test(request.clientId ?? ''));
-        const versions = sent
-          .filter(({ apiKey }) => apiKey === ApiKey.Fetch)
-          .map(({ apiVersion }) => apiVersion);
-        // A machine's own kcat may be newer than Debian's.
-        if (client === 'kcat') expect(versions[0]).toBeGreaterThanOrEqual(fetchVersion);
-        else expect(new Set(versions)).toEqual(new Set([fetchVersion]));
-        const joinsWith = groupProtocol ? ApiKey.ConsumerGroupHeartbeat : ApiKey.JoinGroup;
-        expect(sent.map(({ apiKey }) => apiKey)).toContain(joinsWith);
-      },
+  async function committedOffsets(groupId: string, topic: string) {
+    const [{ partitions }] = await rig.kafka.admin((admin) =>
+      admin.fetchOffsets({ groupId, topics: [topic] }),
     );
+    return partitions.map(({ offset }) => Number(offset));
+  }
 
-    it.concurrent('answers a served and a classic topic in one fetch, and follows both as they grow', async () => {
-      const [served] = await Promise.all([
-        rig.createTopic('mixed-served'),
-        rig.kafka.createTopic('mixed-classic'),
+  it.concurrent.each(CONSUMERS)(
+    '$group consumes in a group, and commits',
+    async ({ group, client, clientId, fetchVersion, groupProtocol }) => {
+      const count = PARTITIONS * RECORDS;
+      const options = { bootstrap, topic: 'diskless', count, group, groupProtocol, timeoutMs: TIMEOUT_MS };
+      const { records, errors } = await consumeWith(client, options);
+
+      expect(errors).toEqual([]);
+      for (const partition of range(0, PARTITIONS)) {
+        const expected = labelledRecords('store', 'diskless', 0, RECORDS, partition);
+        expect(records.filter((record) => record.partition === partition)).toEqual(
+          expected.map(({ key, value, timestamp }, offset) => ({
+            partition,
+            offset,
+            timestamp: Number(timestamp),
+            key: Buffer.from(key),
+            value: Buffer.from(value),
+            headers: [],
+          })),
+        );
+      }
+      expect(await committedOffsets(group, 'diskless')).toEqual([RECORDS, RECORDS, RECORDS]);
+
+      const sent = tap.requests.filter((request) => clientId.test(request.clientId ?? ''));
+      const versions = sent
+        .filter(({ apiKey }) => apiKey === ApiKey.Fetch)
+        .map(({ apiVersion }) => apiVersion);
+      // A machine's own kcat may be newer than Debian's.
+      if (client === 'kcat') expect(versions[0]).toBeGreaterThanOrEqual(fetchVersion);
+      else expect(new Set(versions)).toEqual(new Set([fetchVersion]));
+      const joinsWith = groupProtocol ? ApiKey.ConsumerGroupHeartbeat : ApiKey.JoinGroup;
+      expect(sent.map(({ apiKey }) => apiKey)).toContain(joinsWith);
+    },
+  );
+
+  it.concurrent('answers a served and a classic topic in one fetch, and follows both as they grow', async () => {
+    const [served] = await Promise.all([
+      rig.createTopic('mixed-served'),
+      rig.kafka.createTopic('mixed-classic'),
+    ]);
+    const topics = ['mixed-served', 'mixed-classic'];
+    await Promise.all([rig.store(served, 0, 10), rig.produce('mixed-classic', 0, 10)]);
+    await withWireClient(bootstrap, async (client) => {
+      const partitions = [{ partition: 0, fetchOffset: 0n, partitionMaxBytes: 1 << 20 }];
+      const request = {
+        maxWaitMs: 100,
+        minBytes: 1,
+        topics: topics.map((topic) => ({ topic, partitions })),
+      };
+      await eventually(async () => {
+        const [ours, brokers] = (await client.ask(Fetch, 12, request)).responses;
+        expect(String(Buffer.concat(ours.partitions[0].records))).toContain('mixed-served/0/0 from store');
+        expect(String(Buffer.concat(brokers.partitions[0].records))).toContain(
+          'mixed-classic/0/0 from broker',
+        );
+      });
+    });
+
+    const seen: string[] = [];
+    const consumer = kafkaAt(bootstrap, { clientId: 'mixed' }).consumer({
+      groupId: 'mixed',
+      maxWaitTimeInMs: 1000,
+    });
+    await consumer.subscribe({ topics, fromBeginning: true });
+    await consumer.run({ eachMessage: async ({ message }) => void seen.push(String(message.value)) });
+    try {
+      await eventually(() => seen.length >= 20);
+      await rig.store(served, 10, 20);
+      await eventually(() => seen.length >= 30);
+      await rig.produce('mixed-classic', 10, 20);
+      await eventually(() => seen.length >= 40);
+    } finally {
+      await consumer.disconnect();
+    }
+    expect(seen.filter((value) => value.endsWith('store'))).toEqual(labels('store', 'mixed-served', 0, 20));
+    expect(seen.filter((value) => value.endsWith('broker'))).toEqual(
+      labels('broker', 'mixed-classic', 0, 20),
+    );
+  });
+
+  it.concurrent('carries the Java client’s transactions, and reads them at both isolation levels', async () => {
+    const topic = 'transactions';
+    await rig.kafka.createTopic(topic);
+    const transactions = (['commit', 'abort', 'commit'] as const).map((end, index) => ({
+      end,
+      records: [{ value: `${end} ${index}` }],
+    }));
+    await produceWithJava({ bootstrap, topic, transactions, timeoutMs: TIMEOUT_MS });
+
+    const committed = await consumeWith('kcat', {
+      bootstrap,
+      topic,
+      count: 2,
+      isolation: 'read_committed',
+    });
+    expect(valuesOf(committed.records)).toEqual(['commit 0', 'commit 2']);
+    const all = await consumeWith('kcat', { bootstrap, topic, count: 3 });
+    expect(valuesOf(all.records)).toEqual(['commit 0', 'abort 1', 'commit 2']);
+  });
+
+  it.concurrent('commits a served topic’s offsets in a kafkajs transaction', async () => {
+    await rig.kafka.createTopic('results');
+    const producer = kafkaAt(bootstrap, { retry: { retries: 10 } }).producer({
+      ...PRODUCER,
+      transactionalId: 'processor',
+    });
+    await producer.connect();
+    const transaction = await producer.transaction();
+    await transaction.send({ topic: 'results', messages: [{ value: 'result' }] });
+    const partitions = range(0, PARTITIONS).map((partition) => ({ partition, offset: '7' }));
+    await transaction.sendOffsets({
+      consumerGroupId: 'processor',
+      topics: [{ topic: 'diskless', partitions }],
+    });
+    await transaction.commit().finally(() => producer.disconnect());
+    await eventually(async () => expect(await committedOffsets('processor', 'diskless')).toEqual([7, 7, 7]));
+
+    // The end of the log is the reader's answer, and so is the lag.
+    const tool = 'org.apache.kafka.tools.consumer.group.ConsumerGroupCommand';
+    const table = await runKafkaTool(
+      tool,
+      `--bootstrap-server=${bootstrap}`,
+      '--describe',
+      '--group=processor',
+      '--timeout=60000',
+    );
+    expect(table).toMatch(/diskless +0 +7 +60 +53 /);
+  });
+
+  it.concurrent('carries kcat’s batches compressed, with and without acknowledgement', async () => {
+    await rig.kafka.createTopic('compressed');
+    const line = `${'snappy '.repeat(100)}\n`;
+    for (const [offset, acks] of ['all', '0'].entries()) {
+      const args = ['-b', bootstrap, '-P', '-t', 'compressed', '-z', 'snappy', '-X', `acks=${acks}`];
+      expect(await runKcat(args, { input: line })).toMatchObject({ code: 0 });
+      await withWireClient(rig.kafka.bootstrap, async (broker) => {
+        expect(await broker.read('compressed', offset, offset + 1)).toEqual([line.slice(0, -1)]);
+        expect(codec((await broker.fetch('compressed', offset)).bytes, 0)).toBe(Compression.snappy);
+      });
+    }
+  });
+
+  it.concurrent('carries admin calls', async () => {
+    const admin = kafkaAt(bootstrap).admin();
+    await admin.connect();
+    try {
+      const brokerPort = advertisedPort + 2;
+      expect((await admin.describeCluster()).brokers).toEqual([
+        { nodeId: 1, host: '127.0.0.1', port: brokerPort },
       ]);
-      const topics = ['mixed-served', 'mixed-classic'];
-      await Promise.all([rig.store(served, 0, 10), rig.produce('mixed-classic', 0, 10)]);
-      await withWireClient(bootstrap, async (client) => {
-        const partitions = [{ partition: 0, fetchOffset: 0n, partitionMaxBytes: 1 << 20 }];
-        const request = {
-          maxWaitMs: 100,
-          minBytes: 1,
-          topics: topics.map((topic) => ({ topic, partitions })),
-        };
-        await eventually(async () => {
-          const [ours, brokers] = (await client.ask(Fetch, 12, request)).responses;
-          expect(String(Buffer.concat(ours.partitions[0].records))).toContain('mixed-served/0/0 from store');
-          expect(String(Buffer.concat(brokers.partitions[0].records))).toContain(
-            'mixed-classic/0/0 from broker',
-          );
-        });
-      });
-
-      const seen: string[] = [];
-      const consumer = kafkaAt(bootstrap, { clientId: 'mixed' }).consumer({
-        groupId: 'mixed',
-        maxWaitTimeInMs: 1000,
-      });
-      await consumer.subscribe({ topics, fromBeginning: true });
-      await consumer.run({ eachMessage: async ({ message }) => void seen.push(String(message.value)) });
-      try {
-        await eventually(() => seen.length >= 20);
-        await rig.store(served, 10, 20);
-        await eventually(() => seen.length >= 30);
-        await rig.produce('mixed-classic', 10, 20);
-        await eventually(() => seen.length >= 40);
-      } finally {
-        await consumer.disconnect();
-      }
-      expect(seen.filter((value) => value.endsWith('store'))).toEqual(labels('store', 'mixed-served', 0, 20));
-      expect(seen.filter((value) => value.endsWith('broker'))).toEqual(
-        labels('broker', 'mixed-classic', 0, 20),
-      );
-    });
-
-    it.concurrent('carries the Java client’s transactions, and reads them at both isolation levels', async () => {
-      const topic = 'transactions';
-      await rig.kafka.createTopic(topic);
-      const transactions = (['commit', 'abort', 'commit'] as const).map((end, index) => ({
-        end,
-        records: [{ value: `${end} ${index}` }],
-      }));
-      await produceWithJava({ bootstrap, topic, transactions, timeoutMs: TIMEOUT_MS });
-
-      const committed = await consumeWith('kcat', {
+      const endpoints = await runKafkaTool(
+        'org.apache.kafka.tools.ClusterTool',
+        'list-endpoints',
+        '--bootstrap-server',
         bootstrap,
-        topic,
-        count: 2,
-        isolation: 'read_committed',
-      });
-      expect(valuesOf(committed.records)).toEqual(['commit 0', 'commit 2']);
-      const all = await consumeWith('kcat', { bootstrap, topic, count: 3 });
-      expect(valuesOf(all.records)).toEqual(['commit 0', 'abort 1', 'commit 2']);
-    });
-
-    it.concurrent('commits a served topic’s offsets in a kafkajs transaction', async () => {
-      await rig.kafka.createTopic('results');
-      const producer = kafkaAt(bootstrap, { retry: { retries: 10 } }).producer({
-        ...PRODUCER,
-        transactionalId: 'processor',
-      });
-      await producer.connect();
-      const transaction = await producer.transaction();
-      await transaction.send({ topic: 'results', messages: [{ value: 'result' }] });
-      const partitions = range(0, PARTITIONS).map((partition) => ({ partition, offset: '7' }));
-      await transaction.sendOffsets({
-        consumerGroupId: 'processor',
-        topics: [{ topic: 'diskless', partitions }],
-      });
-      await transaction.commit().finally(() => producer.disconnect());
-      await eventually(async () =>
-        expect(await committedOffsets('processor', 'diskless')).toEqual([7, 7, 7]),
       );
+      expect(endpoints).toMatch(new RegExp(`1 +127.0.0.1 +${brokerPort}`));
 
-      // The end of the log is the reader's answer, and so is the lag.
-      const tool = 'org.apache.kafka.tools.consumer.group.ConsumerGroupCommand';
-      const table = await runKafkaTool(
-        tool,
-        `--bootstrap-server=${bootstrap}`,
-        '--describe',
-        '--group=processor',
-        '--timeout=60000',
+      const { resources } = await admin.describeConfigs({
+        includeSynonyms: true,
+        resources: [{ type: ConfigResourceTypes.BROKER, name: '1' }],
+      });
+      const configs = Object.fromEntries(
+        resources[0].configEntries.map((entry) => [entry.configName, entry.configValue]),
       );
-      expect(table).toMatch(/diskless +0 +7 +60 +53 /);
-    });
+      expect(configs).toMatchObject({ 'node.id': '1', listeners: null, 'advertised.listeners': null });
 
-    it.concurrent('carries kcat’s batches compressed, with and without acknowledgement', async () => {
-      await rig.kafka.createTopic('compressed');
-      const line = `${'snappy '.repeat(100)}\n`;
-      for (const [offset, acks] of ['all', '0'].entries()) {
-        const args = ['-b', bootstrap, '-P', '-t', 'compressed', '-z', 'snappy', '-X', `acks=${acks}`];
-        expect(await runKcat(args, { input: line })).toMatchObject({ code: 0 });
-        await withWireClient(rig.kafka.bootstrap, async (broker) => {
-          expect(await broker.read('compressed', offset, offset + 1)).toEqual([line.slice(0, -1)]);
-          expect(codec((await broker.fetch('compressed', offset)).bytes, 0)).toBe(Compression.snappy);
-        });
-      }
-    });
+      await admin.createTopics({ topics: [{ topic: 'managed' }], waitForLeaders: false, timeout: 30_000 });
+      await eventually(async () => (await admin.listTopics()).includes('managed'));
+      await admin.createPartitions({ topicPartitions: [{ topic: 'managed', count: 2 }], timeout: 30_000 });
+      await withWireClient(rig.kafka.bootstrap, async (broker) => {
+        await eventually(async () => (await broker.describe('managed')).partitions.length === 2);
+        await admin.deleteTopics({ topics: ['managed'], timeout: 30_000 });
+        await eventually(async () => (await broker.describe('managed')).errorCode !== 0);
+      });
+    } finally {
+      await admin.disconnect();
+    }
+  });
 
-    it.concurrent('carries admin calls', async () => {
-      const admin = kafkaAt(bootstrap).admin();
-      await admin.connect();
-      try {
-        const brokerPort = advertisedPort + 2;
-        expect((await admin.describeCluster()).brokers).toEqual([
-          { nodeId: 1, host: '127.0.0.1', port: brokerPort },
-        ]);
-        const endpoints = await runKafkaTool(
-          'org.apache.kafka.tools.ClusterTool',
-          'list-endpoints',
-          '--bootstrap-server',
-          bootstrap,
-        );
-        expect(endpoints).toMatch(new RegExp(`1 +127.0.0.1 +${brokerPort}`));
-
-        const { resources } = await admin.describeConfigs({
-          includeSynonyms: true,
-          resources: [{ type: ConfigResourceTypes.BROKER, name: '1' }],
-        });
-        const configs = Object.fromEntries(
-          resources[0].configEntries.map((entry) => [entry.configName, entry.configValue]),
-        );
-        expect(configs).toMatchObject({ 'node.id': '1', listeners: null, 'advertised.listeners': null });
-
-        await admin.createTopics({ topics: [{ topic: 'managed' }], waitForLeaders: false, timeout: 30_000 });
-        await eventually(async () => (await admin.listTopics()).includes('managed'));
-        await admin.createPartitions({ topicPartitions: [{ topic: 'managed', count: 2 }], timeout: 30_000 });
-        await withWireClient(rig.kafka.bootstrap, async (broker) => {
-          await eventually(async () => (await broker.describe('managed')).partitions.length === 2);
-          await admin.deleteTopics({ topics: ['managed'], timeout: 30_000 });
-          await eventually(async () => (await broker.describe('managed')).errorCode !== 0);
-        });
-      } finally {
-        await admin.disconnect();
-      }
-    });
-
-    it('has shown the broker’s address to none of them, and hung up on none', async () => {
-      expect(tap.hasShown(`127.0.0.1:${advertisedPort + 2}`)).toBe(true);
-      expect(tap.hasShown(rig.kafka.bootstrap)).toBe(false);
-      expect(reader.logs().filter(({ msg }) => msg === 'Closed a client connection')).toEqual([]);
-    });
-  },
-);
+  it('has shown the broker’s address to none of them, and hung up on none', async () => {
+    expect(tap.hasShown(`127.0.0.1:${advertisedPort + 2}`)).toBe(true);
+    expect(tap.hasShown(rig.kafka.bootstrap)).toBe(false);
+    expect(reader.logs().filter(({ msg }) => msg === 'Closed a client connection')).toEqual([]);
+  });
+});

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ErrorCode } from '@hedgerow/protocol';
 import {
   describeWith,
@@ -137,6 +138,7 @@ describeWith(['kafka', 'postgres', 'minio'], 'who answers a read beside Inkless'
       await eventually(async () => (await client.describe('reborn')).errorCode !== 0);
       const { topicId } = await rig.createTopic('reborn');
       await rig.store({ topicId, name: 'second life' }, 0, 10);
+      await sleep(100); // A connection trusts what it has learned of a name for this long.
 
       expect((await client.fetch('reborn', 0)).values).toEqual(labels('store', 'second life', 0, 10));
       expect(await client.listOffset('reborn', LATEST)).toMatchObject({ offset: 10 });
