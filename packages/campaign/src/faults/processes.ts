@@ -1,7 +1,9 @@
 import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Service } from '@hedgerow/testkit/services';
+import { ErrorCode, OffsetCommit } from '@hedgerow/protocol';
+import { eventually, type Service } from '@hedgerow/testkit/services';
 import type { Checker } from '../checker.js';
+import { PATIENCE_MS, withWire } from '../clients/wire.js';
 import { processesOf, type Rig, scrape } from '../rig.js';
 import type { Fault, Scene } from './fault.js';
 
@@ -27,6 +29,23 @@ const kill: Upset = async (service, { rig, stage }) => {
   checkAlive(rig, stage.checker);
   await service.kill();
   await service.restart();
+};
+
+/**
+ * After a kill, Kafka 4.1 now and then loads its group coordinator without its log, and then fails every group until
+ * the next restart. That is no fault of the reader's, so the coordinator is tried at the broker itself.
+ */
+const killBroker: Upset = async (service, scene) => {
+  const port = scene.rig.archive?.broker.port ?? 0;
+  const topics = [{ name: scene.backlog.topic, partitions: [{ partitionIndex: 0, committedOffset: 0n }] }];
+  const from = service.output().length;
+  const isBroken = (): boolean => service.output().includes('is out of sync with the underlying log', from);
+  await kill(service, scene);
+  await eventually(async () => {
+    const reply = await withWire(port, (wire) => wire.ask(OffsetCommit, 7, { groupId: 'probe', topics }));
+    return reply.topics[0]?.partitions[0]?.errorCode === ErrorCode.NONE || isBroken();
+  }, PATIENCE_MS);
+  if (isBroken()) await killBroker(service, scene);
 };
 
 const restart: Upset = async (service, { rig, stage, random }) => {
@@ -61,13 +80,13 @@ function upsetting(part: 'postgres' | 'redis', upset: Upset): Pick<Fault, 'needs
   };
 }
 
-function killing(name: string): Pick<Fault, 'name' | 'strikes' | 'inject'> {
+function killing(name: string, upset: Upset = kill): Pick<Fault, 'name' | 'strikes' | 'inject'> {
   return {
     name: `${name}: kill -9`,
     strikes: 'processes',
     async inject(scene) {
       const victims = processesOf(scene.rig).filter(([each]) => each === name);
-      for (const [, service] of victims) await kill(service, scene);
+      for (const [, service] of victims) await upset(service, scene);
       return victims.length;
     },
   };
@@ -80,7 +99,7 @@ export const PROCESS_FAULTS: readonly Fault[] = [
   { name: 'Redis: freeze', takesMs: 1200, ...upsetting('redis', freezeFor(500, 1500)) },
   { ...killing('reader'), takesMs: 2500, hidesLeaks: true },
   { ...killing('archiver'), takesMs: 1500, needs: 'archive', hidesLeaks: true },
-  { ...killing('broker'), takesMs: 15_000, needs: 'archive' },
+  { ...killing('broker', killBroker), takesMs: 15_000, needs: 'archive' },
   {
     name: 'disk: full',
     strikes: 'failed sends',
