@@ -181,7 +181,7 @@ export class ExtentPool {
       this.coldBytes -= cost;
     }
     extent.download?.cancel();
-    extent.buffer = Buffer.alloc(0); // A stale claim must not keep the bytes alive.
+    extent.free();
     this.context.memory.release(cost);
   }
 

@@ -1,3 +1,4 @@
+import { freeBytes } from '@hedgerow/runtime';
 import type { ByteRange } from '@hedgerow/storage';
 import type { Path, Span } from './plan.js';
 
@@ -65,6 +66,11 @@ export class Extent {
     this.buffer.set(chunk.subarray(this.filledTo - position), this.filledTo - this.range.start);
     this.filledTo = end;
     this.#notify();
+  }
+
+  free(): void {
+    freeBytes(this.buffer);
+    this.buffer = NO_BYTES;
   }
 
   fail(error: Error): void {

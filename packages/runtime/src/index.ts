@@ -1,3 +1,4 @@
 export { type Cancel, type Clock, DeadlineError, sleep, systemClock, withDeadline } from './clock.js';
+export { freeBytes } from './free-bytes.js';
 export { type Logger, reasonOf, silentLogger, throttled } from './logger.js';
 export { MemoryBudget } from './memory-budget.js';

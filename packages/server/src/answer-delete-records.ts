@@ -31,7 +31,10 @@ export async function answerDeleteRecords({
       if (!topicId || !asked || result.errorCode !== ErrorCode.NONE) continue;
       // The reply's low watermark is the broker's own start, which can be far past what was asked.
       const offset = asked.offset === UP_TO_HIGH_WATERMARK ? result.lowWatermark : asked.offset;
-      Object.assign(result, await trim(server, { topicId, partition: result.partitionIndex }, offset));
+      Object.assign(
+        result,
+        await trim(server, { topicId, partition: result.partitionIndex }, offset, result.lowWatermark),
+      );
     }
   }
   return { slices: encodeResponse(DeleteRecords, header.apiVersion, header.correlationId, response) };
@@ -41,10 +44,11 @@ async function trim(
   { archive, reader, logger }: ServerContext,
   partition: PartitionId,
   offset: bigint,
-): Promise<{ errorCode?: number }> {
+  brokerStart: bigint,
+): Promise<{ errorCode?: number; lowWatermark?: bigint }> {
   try {
-    await archive?.trim(partition, offset);
-    return {};
+    const start = (await archive?.trim(partition, offset)) ?? brokerStart;
+    return { lowWatermark: start < brokerStart ? start : brokerStart };
   } catch (error) {
     logger.error(
       { ...partition, reason: reasonOf(error) },

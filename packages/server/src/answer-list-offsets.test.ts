@@ -60,7 +60,11 @@ describe('with an archive', () => {
     }));
     broker.answers.DeleteRecords = () => ({ topics: [{ name: 'served', partitions: results }] });
     const partitions = [1n, -1n, 1n].map((offset, partitionIndex) => ({ partitionIndex, offset }));
-    await ask(DeleteRecords, 2, { topics: [{ name: 'served', partitions }], timeoutMs: 1 });
+    const { topics } = await ask(DeleteRecords, 2, {
+      topics: [{ name: 'served', partitions }],
+      timeoutMs: 1,
+    });
+    expect(topics[0].partitions.map(({ lowWatermark }) => lowWatermark)).toEqual([1n, 500n, 500n]);
     expect(trims).toEqual([
       [{ topicId: TOPIC, partition: 0 }, 1n],
       [{ topicId: TOPIC, partition: 1 }, 500n],

@@ -11,7 +11,8 @@ import type { Upstream } from './upstream.js';
 
 /** What the server needs of an archive, beyond reading it. */
 export type ArchivePort = Readonly<{
-  trim: (partition: PartitionId, offset: bigint) => Promise<unknown>;
+  /** Gives the archive's new start, or `null` if the partition has no archive. */
+  trim: (partition: PartitionId, offset: bigint) => Promise<bigint | null>;
   /** Whether a topic could have an archive. Asked only when the index is down and never said. */
   mayHold: (topicName: string) => boolean;
 }>;

@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
 import { apiName, FrameReader } from '@hedgerow/protocol';
+import { freeBytes } from '@hedgerow/runtime';
 import type { ServerContext } from './context.js';
 import { HangUp } from './hang-up.js';
 import { ROUTES, type Route } from './routes.js';
@@ -46,7 +47,13 @@ export class RequestReader {
         this.readingSince = clock.now();
         this.#step = { since: this.readingSince, bytesRead: this.socket.bytesRead };
       }
-      return { frame: await this.#frames.read(size), route, release };
+      const frame = await this.#frames.read(size);
+      const reserved = release;
+      const free = (): void => {
+        freeBytes(frame);
+        reserved?.();
+      };
+      return { frame, route, release: reserved && free };
     } catch (error) {
       release?.();
       throw error;

@@ -72,7 +72,9 @@ export class SaslRelay {
   async #relay(authBytes: Buffer): Promise<ResponseOf<typeof SaslAuthenticate>> {
     const sentAt = this.clock.now();
     this.authorizer.forget();
-    const response = await this.upstream.ask(SaslAuthenticate, 1, { authBytes });
+    const { body, release } = await this.upstream.request(SaslAuthenticate, 1, { authBytes });
+    const response = { ...body, authBytes: Buffer.from(body.authBytes) };
+    release();
     // OAUTHBEARER turns down a token with a challenge, and fails only in the round after.
     const refused =
       response.errorCode !== ErrorCode.NONE ||

@@ -9,7 +9,7 @@ import {
   type ResponseOf,
   withLengthPrefix,
 } from '@hedgerow/protocol';
-import { reasonOf } from '@hedgerow/runtime';
+import { freeBytes, reasonOf } from '@hedgerow/runtime';
 import { HangUp } from './hang-up.js';
 
 /** For the requests that the reader makes up itself. Clients give the request that caused them 30 s. */
@@ -30,7 +30,7 @@ export class Upstream {
   constructor(readonly connection: KafkaConnection) {}
 
   forward(frame: Buffer, timeoutMs: number): Promise<RawReply> {
-    return this.connection.forward(withLengthPrefix(frame), timeoutMs).catch(brokerFailure);
+    return this.#exchange(withLengthPrefix(frame), timeoutMs);
   }
 
   /** For a frame that gets no reply. */
@@ -51,9 +51,7 @@ export class Upstream {
   ): Promise<Reply<ResponseOf<A>>> {
     this.#correlationId = (this.#correlationId + 1) & 0x7fffffff;
     const header = { apiVersion, correlationId: this.#correlationId, clientId: this.clientId };
-    const reply = await this.connection
-      .forward(encodeRequest(api, header, body), timeoutMs)
-      .catch(brokerFailure);
+    const reply = await this.#exchange(encodeRequest(api, header, body), timeoutMs);
     return { ...reply, body: decodeReply(api, apiVersion, reply) };
   }
 
@@ -62,6 +60,15 @@ export class Upstream {
     const reply = await this.request(api, apiVersion, body);
     reply.release();
     return reply.body;
+  }
+
+  async #exchange(slices: readonly Buffer[], timeoutMs: number): Promise<RawReply> {
+    const { frame, release } = await this.connection.forward(slices, timeoutMs).catch(brokerFailure);
+    const free = (): void => {
+      freeBytes(frame);
+      release();
+    };
+    return { frame, release: free };
   }
 }
 

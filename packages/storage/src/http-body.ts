@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import { freeBytes } from '@hedgerow/runtime';
 import { type ByteRange, StoreError } from './object-store.js';
 
 /** A page of a listing is under 2 MiB even with the longest keys. */
@@ -31,6 +32,7 @@ export async function receiveRange(
   const received = await receive(response, length, (chunk) => {
     signal.throwIfAborted();
     onChunk(chunk);
+    freeBytes(chunk);
   });
   if (received < length)
     throw new StoreError('transient', `The body ended after ${received} of ${length} bytes`);

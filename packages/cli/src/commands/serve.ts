@@ -31,10 +31,10 @@ function archivePort({ config, clock, logger }: Service, index: BatchIndex): Arc
     mayHold: (name) => topics.length === 0 || includesTopic(name),
     async trim(partition, offset) {
       const [log] = await index.confirmLogs([partition]);
-      if (!log?.archived) return;
+      if (!log?.archived) return null;
       // Opened only for this, so that a reader whose clients never delete can do with SELECT alone.
       const writable = await openOwnIndex(config.index, { clock, logger });
-      await writable.trim(partition, offset).finally(() => writable.close());
+      return writable.trim(partition, offset).finally(() => writable.close());
     },
   };
 }

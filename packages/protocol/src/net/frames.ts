@@ -1,4 +1,5 @@
 import type { Duplex, Writable } from 'node:stream';
+import { freeBytes } from '@hedgerow/runtime';
 import { ProtocolError } from '../errors.js';
 
 const READ_AHEAD_BYTES = 64 * 1024;
@@ -104,6 +105,8 @@ export class FrameReader {
     for (let chunk = this.#chunks[0]; chunk && filled < target.length; chunk = this.#chunks[0]) {
       const copied = chunk.copy(target, filled, this.#consumed);
       this.#consume(chunk, copied);
+      // Copied whole, so no frame is a view of it.
+      if (copied === chunk.length) freeBytes(chunk);
       filled += copied;
     }
     return filled;

@@ -157,7 +157,7 @@ function readTags(reader: WireReader, struct: Struct, tagged: ReadonlyMap<number
       if (reader.position !== end) throw new ProtocolError(`${member.name} does not match its tagged size`);
     } else {
       struct.unknownTags ??= [];
-      struct.unknownTags.push({ tag, data: reader.slice(size) });
+      struct.unknownTags.push({ tag, data: Buffer.from(reader.slice(size)) }); // It may outlive its frame.
     }
   }
 }

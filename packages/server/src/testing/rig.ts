@@ -36,7 +36,13 @@ export async function rig({ protocol = 'PLAINTEXT', archived = false, brokerPort
     broker: { bootstrapServers: [{ host: '127.0.0.1', port: broker.port }], protocol, tls: null },
     limits: loadConfig({ command: 'dev', overrides: [], env: {} }).config.limits,
     archive: archived
-      ? { mayHold: (name) => name === 'served', trim: async (...call) => trims.push(call) }
+      ? {
+          mayHold: (name) => name === 'served',
+          trim: async (partition, offset) => {
+            trims.push([partition, offset]);
+            return offset;
+          },
+        }
       : null,
     logger: { ...silentLogger, warn: (fields) => logs.push(fields), error: (fields) => logs.push(fields) },
     reader,
