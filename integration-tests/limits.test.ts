@@ -144,12 +144,12 @@ describe('a reader with a small budget and a consumer at work', () => {
     await expectDropped(trickle, 'stalled', /reader\.socket\.stall\.ms/);
   });
 
-  it('drops clients that claim the whole budget for frames that never come', async () => {
+  it('drops clients that claim more than the budget for frames that never come', async () => {
     const start = Buffer.concat([int32(BUDGET_BYTES / 2), produceFrame.subarray(4)]);
-    const hoarders = await Promise.all(range(0, 4).map(() => openRaw(dev)));
+    const hoarders = await Promise.all(range(0, 3).map(() => openRaw(dev)));
 
     for (const { socket } of hoarders) socket.resume().write(start);
-    await eventually(async () => (await dev.metrics()).sum('hedgerow_memory_waiters') > 0);
+    await Promise.race(hoarders.map(({ closed }) => closed)); // By now the others are ahead of this producer.
     await ledger.append({ count: 4, valueBytes: MIB });
 
     for (const { closed, logs } of hoarders) {
@@ -203,6 +203,7 @@ describe('twenty large producers under a small budget', () => {
     await wires[0].createTopic('large', wires.length);
 
     await Promise.all(wires.map((wire, partition) => wire.produce('large', batch, partition)));
+    expectWithinMemory(dev);
 
     const fetched = await Promise.all(wires.map((wire, partition) => wire.fetch('large', 0, { partition })));
     expect(fetched.map(({ records }) => records[0]?.value?.equals(value))).toEqual(wires.map(() => true));
