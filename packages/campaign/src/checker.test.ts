@@ -142,7 +142,7 @@ describe('retention', () => {
     reading.delivered(0, records.slice(0, committed));
     reading.committed(0, committed);
     log.partition(0).floor = 3;
-    reading.outOfRange(0);
+    reading.outOfRange(0, committed);
     reading.committed(0, -2);
     expect(rules()).toEqual(expected);
   });
@@ -180,7 +180,7 @@ describe('a re-created topic', () => {
     const { reading, recreate, produce, rules } = history();
     const successor = recreate();
     const [, second] = [produce(successor, 0), produce(successor, 1)];
-    reading.outOfRange(0);
+    reading.outOfRange(0, 5);
     reading.delivered(0, [second]);
     reading.finish();
     expect(rules()).toEqual([]);

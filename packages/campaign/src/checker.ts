@@ -124,15 +124,10 @@ export class Reading {
     }
   }
 
-  /** A group does not say where it was; that is no lower than what it last committed. */
-  outOfRange(partition: number, offset: number = this.#committed.get(partition) ?? 0): void {
+  outOfRange(partition: number, offset: number): void {
     const { floor } = this.log.partition(partition);
     if (offset < floor || this.log.deleted) return;
-    this.#fail(
-      'false-out-of-range',
-      partition,
-      `was told so at ${offset} or later; the log starts by ${floor}`,
-    );
+    this.#fail('false-out-of-range', partition, `was told so at ${offset}; the log starts by ${floor}`);
   }
 
   /** What the coordinator holds. Below 0 is no offset: kafkajs commits -2 when it resets. */

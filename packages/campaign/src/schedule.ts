@@ -10,6 +10,9 @@ import type { Rig, Setup } from './rig.js';
 const LANES = [STORE_FAULTS, PROCESS_FAULTS, DATA_FAULTS, CLIENT_FAULTS];
 export const FAULTS: readonly Fault[] = LANES.flat();
 
+/** Later faults are further apart, or clients would get little done in a long run. */
+const DENSE_MS = 10_000;
+
 export type Step = {
   readonly fault: Fault;
   readonly plannedMs: number;
@@ -40,7 +43,7 @@ export function planFaults(seed: number, durationMs: number, rig: Rig): Step[][]
       const fault = random.pick(deck);
       deck = deck.filter((other) => other !== fault);
       steps.push({ fault, plannedMs });
-      plannedMs += fault.takesMs + random.between(0, fault.takesMs / 2);
+      plannedMs += fault.takesMs + random.between(0, fault.takesMs * (plannedMs < DENSE_MS ? 0.5 : 4));
     }
     return steps;
   });

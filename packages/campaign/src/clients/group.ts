@@ -48,10 +48,9 @@ export class Group {
   }
 
   async #runMember(stop: AbortSignal): Promise<void> {
-    const client = new KafkajsClient(this.stage.port, ({ message, partition }) => {
-      // kafkajs has no event for this.
-      if (message.includes('Offset out of range')) this.reading.outOfRange(partition);
-    });
+    const client = new KafkajsClient(this.stage.port, (partition, offset) =>
+      this.reading.outOfRange(partition, offset),
+    );
     const consumer = client.kafka.consumer({
       groupId: this.groupId,
       allowAutoTopicCreation: false,
