@@ -52,7 +52,7 @@ const STOP_MARGIN_MS = 5000;
 /** Runs until SIGTERM or SIGINT, and reloads on SIGHUP. */
 export async function runService({ source, http, start }: ServiceOptions): Promise<void> {
   // On a large machine V8 lets the heap grow fourfold between collections, far past the promised resident size.
-  setFlagsFromString('--heap-growing-percent=30');
+  setFlagsFromString('--heap-growing-percent=100');
   const loaded = source();
   const { config } = loaded;
   const clock = systemClock;

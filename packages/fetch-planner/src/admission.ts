@@ -3,13 +3,14 @@ import type { ObjectSource } from '@hedgerow/storage';
 import { LRUCache } from 'lru-cache';
 import type { PlannerContext } from './context.js';
 import { Download } from './download.js';
-import { costOf, Extent } from './extent.js';
+import { Extent } from './extent.js';
 import { ExtentPool } from './extent-pool.js';
 import { Lane } from './lane.js';
 import { Lease } from './lease.js';
 import { type Path, type PlannedRead, type PlanPolicy, planReads, type Span } from './plan.js';
 import { ReadPolicy } from './read-policy.js';
 import type { SharedTier } from './shared-tier.js';
+import { allocate, costOf } from './spare-buffers.js';
 
 const MAX_COLD_READ_BYTES = 16 * 1024 * 1024;
 /** One fetch, and so one slow socket, holds at most this share of the budget. */
@@ -71,9 +72,10 @@ export class Admission {
       let extent = this.pool.find(span, consumer);
       if (!extent) {
         const read = plan.get(span);
-        if (!read || !this.lanes[read.path].hasRoom(false) || !this.pool.reserveAhead(costOf(read.range)))
-          return;
-        extent = this.#start(read, consumer, false);
+        const buffer =
+          read && this.lanes[read.path].hasRoom(false) && this.pool.bufferForReadAhead(read.range);
+        if (!buffer) return;
+        extent = this.#start(read, buffer, consumer, false);
       }
       claim(index, extent);
     }
@@ -106,13 +108,15 @@ export class Admission {
             instruments.deferred.add(1, { cause: 'queue' });
             break;
           }
-          if (cost <= unspentCredit) unspentCredit -= cost;
-          else if (!memory.tryReserve(cost)) {
+          const onCredit = cost <= unspentCredit;
+          const buffer = onCredit ? allocate(read.range) : this.pool.bufferForDemand(read.range);
+          if (onCredit) unspentCredit -= cost;
+          if (!buffer) {
             instruments.deferred.add(1, { cause: 'memory' });
             if (first) shortfall = cost;
             break;
           }
-          extent = this.#start(read, consumer, true, trace);
+          extent = this.#start(read, buffer, consumer, true, trace);
         } else if (!extent.demanded) {
           extent.demanded = true;
           extent.download?.hurry();
@@ -148,11 +152,17 @@ export class Admission {
     return plan;
   }
 
-  #start(read: Omit<PlannedRead, 'spans'>, consumer: object, demanded: boolean, trace?: TraceSpan): Extent {
+  #start(
+    read: Omit<PlannedRead, 'spans'>,
+    buffer: Buffer,
+    consumer: object,
+    demanded: boolean,
+    trace?: TraceSpan,
+  ): Extent {
     const { context, policy } = this;
     const { objectKey, range, path } = read;
     const owner = path === 'cold' && !context.settings.cold.shared ? consumer : null;
-    const extent = new Extent(objectKey, range, path, owner, context.clock.now());
+    const extent = new Extent(objectKey, range, path, buffer, owner, context.clock.now());
     extent.demanded = demanded;
     this.pool.add(extent);
     new Download(extent, {

@@ -86,7 +86,8 @@ export class Download {
     const { extent } = this;
     const { tier, onFailure } = this.options;
     extent.download = null;
-    if (extent.complete) tier?.publish(extent, extent.buffer);
+    if (extent.complete)
+      tier?.publish(extent, extent.buffer.subarray(0, extent.range.end - extent.range.start));
     else tier?.abandon(extent);
     if (error) onFailure(error);
   }

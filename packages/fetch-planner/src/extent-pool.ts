@@ -1,7 +1,9 @@
 import type { Cancel } from '@hedgerow/runtime';
+import type { ByteRange } from '@hedgerow/storage';
 import type { PlannerContext } from './context.js';
-import { costOf, type Extent } from './extent.js';
+import type { Extent } from './extent.js';
 import { rangeOf, type Span, type Surroundings } from './plan.js';
+import { allocate, costOf, SpareBuffers } from './spare-buffers.js';
 
 /**
  * Where an extent that no fetch holds waits:
@@ -27,6 +29,7 @@ export class ExtentPool {
   readonly #placements = new Map<Extent, Placement>();
   /** Sets keep insertion order, so each runs from least to most recently shelved. */
   readonly #shelves: Record<Shelf, Set<Extent>> = { cache: new Set(), ahead: new Set(), leftover: new Set() };
+  readonly spares: SpareBuffers;
   readonly #removeReclaimer: () => void;
   #cancelSweep: Cancel | null = null;
   cacheBytes = 0;
@@ -34,6 +37,7 @@ export class ExtentPool {
   coldBytes = 0;
 
   constructor(private readonly context: PlannerContext) {
+    this.spares = new SpareBuffers(context);
     this.#removeReclaimer = context.memory.addReclaimer((bytes) => this.#reclaim(bytes));
   }
 
@@ -56,16 +60,23 @@ export class ExtentPool {
     this.coldBytes += costOf(extent.range);
   }
 
+  /** A reserved buffer for a fetch, which may evict anything that no other fetch holds. */
+  bufferForDemand(range: ByteRange): Buffer | undefined {
+    return (
+      this.spares.take(range) ?? (this.context.memory.tryReserve(costOf(range)) ? allocate(range) : undefined)
+    );
+  }
+
   /** Read-ahead takes free memory, leftovers and the hot cache's excess; never other read-ahead. */
-  reserveAhead(bytes: number): boolean {
+  bufferForReadAhead(range: ByteRange): Buffer | undefined {
     const { memory } = this.context;
-    const fairBytes = memory.limitBytes * FAIR_SHARE;
-    while (memory.usedBytes + bytes > memory.limitBytes * READ_AHEAD_CEILING) {
-      const evicted =
-        (this.cacheBytes > fairBytes && this.#evictOldest('cache')) || this.#evictOldest('leftover');
-      if (!evicted) return false;
+    for (;;) {
+      const spare = this.spares.take(range);
+      if (spare) return spare;
+      if (memory.usedBytes + costOf(range) <= memory.limitBytes * READ_AHEAD_CEILING)
+        return this.bufferForDemand(range);
+      if (!this.#evictCheap()) return undefined;
     }
-    return memory.tryReserve(bytes);
   }
 
   expect(expectation: Readonly<{ span: Span }>): void {
@@ -127,6 +138,7 @@ export class ExtentPool {
       this.drop(extent);
     }
     this.#cancelSweep?.();
+    this.spares.close();
   }
 
   #shelfFor(extent: Extent, { cached }: Placement): Shelf | null {
@@ -139,14 +151,20 @@ export class ExtentPool {
     const { memory } = this.context;
     const targetBytes = memory.usedBytes - bytes;
     while (memory.usedBytes > targetBytes) {
+      // The newest read-ahead is the furthest from being needed.
       const evicted =
-        (this.cacheBytes > memory.limitBytes * FAIR_SHARE && this.#evictOldest('cache')) ||
-        this.#evictOldest('leftover') ||
-        // The newest read-ahead is the furthest from being needed.
+        this.#evictCheap() ||
         this.#evict([...this.#shelves.ahead].at(-1), 'ahead') ||
         this.#evictOldest('cache');
       if (!evicted) return;
     }
+  }
+
+  #evictCheap(): boolean {
+    const cacheIsOver = this.cacheBytes > this.context.memory.limitBytes * FAIR_SHARE;
+    return (
+      this.spares.freeOldest() || (cacheIsOver && this.#evictOldest('cache')) || this.#evictOldest('leftover')
+    );
   }
 
   #evictOldest(shelf: Shelf): boolean {
@@ -181,8 +199,7 @@ export class ExtentPool {
       this.coldBytes -= cost;
     }
     extent.download?.cancel();
-    extent.free();
-    this.context.memory.release(cost);
+    this.spares.give(extent.surrenderBuffer());
   }
 
   #objectFor(objectKey: string): ObjectState {

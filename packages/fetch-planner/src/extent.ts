@@ -1,20 +1,10 @@
-import { freeBytes } from '@hedgerow/runtime';
 import type { ByteRange } from '@hedgerow/storage';
 import type { Path, Span } from './plan.js';
 
-/** What the bookkeeping of one extent costs, so that tiny objects can't outgrow the budget. */
-const OVERHEAD_BYTES = 1024;
-
 const NO_BYTES = Buffer.alloc(0);
-
-export function costOf(range: ByteRange): number {
-  return range.end - range.start + OVERHEAD_BYTES;
-}
 
 /** One range of one object, filling from its start. Its filled part is usable while the rest arrives. */
 export class Extent {
-  /** Allocated at the first byte. Callers may patch filled bytes in place: they are never written again. */
-  buffer: Buffer = NO_BYTES;
   /** The object offset of the first missing byte. */
   filledTo: number;
   error: Error | null = null;
@@ -38,6 +28,8 @@ export class Extent {
     readonly objectKey: string,
     readonly range: ByteRange,
     readonly path: Path,
+    /** It may be longer than the range. Callers may patch filled bytes in place: they are never written again. */
+    public buffer: Buffer,
     /** The only consumer that may use it, or `null` if all may. */
     readonly owner: object | null,
     readonly createdAt: number,
@@ -62,15 +54,16 @@ export class Extent {
   fill(position: number, chunk: Uint8Array): void {
     const end = position + chunk.length;
     if (end <= this.filledTo) return;
-    if (this.buffer === NO_BYTES) this.buffer = Buffer.allocUnsafeSlow(this.range.end - this.range.start);
     this.buffer.set(chunk.subarray(this.filledTo - position), this.filledTo - this.range.start);
     this.filledTo = end;
     this.#notify();
   }
 
-  free(): void {
-    freeBytes(this.buffer);
+  /** Whoever still refers to the extent finds it empty, and never another range's bytes. */
+  surrenderBuffer(): Buffer {
+    const { buffer } = this;
     this.buffer = NO_BYTES;
+    return buffer;
   }
 
   fail(error: Error): void {

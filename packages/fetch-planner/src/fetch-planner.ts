@@ -61,6 +61,7 @@ export class FetchPlanner {
     instruments.heldBytes.addCallback((result) => {
       result.observe(pool.cacheBytes, { pool: 'cache' });
       result.observe(pool.coldBytes, { pool: 'cold' });
+      result.observe(pool.spares.bytes, { pool: 'spare' });
     });
     instruments.laneReads.addCallback((result) => {
       for (const [path, lane] of Object.entries(lanes)) {

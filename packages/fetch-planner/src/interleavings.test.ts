@@ -15,7 +15,7 @@ const action = fc.oneof(
   { weight: 4, arbitrary: fc.record({ kind: fc.constant('wait'), ms: fc.nat(200) }) },
   {
     weight: 5,
-    arbitrary: fc.record({ kind: fc.constant('send'), pick, bytes: fc.integer({ min: 1, max: 3000 }) }),
+    arbitrary: fc.record({ kind: fc.constant('send'), pick, bytes: fc.integer({ min: 1, max: 90_000 }) }),
   },
   fc.record({ kind: fc.constant('fail'), pick, how: fc.constantFrom('transient', 'throttled', 'missing') }),
   fc.record({ kind: fc.constantFrom('leave', 'discard'), pick }),
@@ -27,7 +27,7 @@ const anySettings = fc.record({
   concurrency: fc.integer({ min: 1, max: 4 }),
   requestsPerSecond: fc.constantFrom(0, 5),
   shared: fc.boolean(),
-  memoryBytes: fc.constantFrom(8000, 1e6),
+  memoryBytes: fc.constantFrom(200_000, 1e8),
 });
 
 it('hedges each read at most once, serves the right bytes and leaves nothing behind', async () => {
@@ -40,7 +40,7 @@ it('hedges each read at most once, serves the right bytes and leaves nothing beh
       const parts = rig({
         ...hedging,
         ...rest,
-        hot: { concurrency, blockBytes: 1000 },
+        hot: { concurrency, blockBytes: 30_000 },
         cold: { concurrency, requestsPerSecond, shared },
       });
       const { clock, store, memory, planner, telemetry } = parts;
@@ -48,9 +48,9 @@ it('hedges each read at most once, serves the right bytes and leaves nothing beh
         parts.span(
           index < 12 ? 'hot' : 'cold',
           `object-${Math.floor(index / 3)}`,
-          (index % 3) * 700,
-          700,
-          2100,
+          (index % 3) * 21_000,
+          21_000,
+          63_000,
         ),
       );
       const consumers = Array.from({ length: 3 }, () => planner.openConsumer());
@@ -82,7 +82,7 @@ it('hedges each read at most once, serves the right bytes and leaves nothing beh
         follow({ who }) {
           if (tracks[who].length === 0) tracks[who].append(spans.filter((_, index) => index % 3 === who));
           tracks[who].advance(1);
-          consumers[who].readAhead([tracks[who]], 5000);
+          consumers[who].readAhead([tracks[who]], 150_000);
         },
         seek: ({ who }) => tracks[who].clear(),
       };

@@ -126,8 +126,9 @@ export const plannerInstruments = {
   heldBytes: gauge({
     name: 'hedgerow.held.bytes',
     unit: 'By',
-    description: 'Object bytes in memory: the hot cache, and cold reads with read-ahead',
-    labels: { pool: 'cache, cold' },
+    description:
+      'Object bytes in memory: the hot cache, cold reads with read-ahead, and buffers kept a moment for reuse',
+    labels: { pool: 'cache, cold, spare' },
   }),
   evictedBytes: counter({
     name: 'hedgerow.evicted.bytes',

@@ -18,6 +18,7 @@ export type FetchParts = Readonly<{
 
 /** Past this a fetch answers, empty if need be. Clients give a request 30 s. */
 const READ_PATIENCE_MS = 15_000;
+const STARTING_HORIZON_FETCHES = 4;
 const SHORTEST_FAILURE_PAUSE_MS = 500;
 
 export function routeOf(cursor: Cursor, indexUp: boolean): Route {
@@ -133,8 +134,16 @@ export class FetchRun {
       (cursor) => cursor.sequential && (cursor.hasUnlisted || cursor.remainingBytes > cursor.maxBytes),
     );
     const tracks = behind.map(({ track }) => track);
-    const horizonBytes = consumer.readAhead(tracks, coordinateTtlMs > 0 ? readAheadMaxBytes : 0);
+    const maxBytes = coordinateTtlMs > 0 ? readAheadMaxBytes : 0;
+    const horizonBytes = consumer.readAhead(tracks, maxBytes);
     if (horizonBytes > 0) lister.listAhead(behind, horizonBytes);
+    if (maxBytes === 0) return;
+    // Rows only, no bytes: members of a group that start together can then share their second reads.
+    const starting = served.filter((cursor) => cursor.servedTurn === 0 && !cursor.sequential);
+    lister.listAhead(
+      starting,
+      STARTING_HORIZON_FETCHES * Math.min(this.request.maxBytes / served.length, starting[0]?.maxBytes ?? 0),
+    );
   }
 
   /** Records what a partition got, and says whether reading it again now could get it further. */
