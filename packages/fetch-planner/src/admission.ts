@@ -53,13 +53,13 @@ export class Admission {
   async lease(
     spans: readonly Span[],
     consumer: object,
-    signal: AbortSignal,
+    signal: () => AbortSignal,
     trace?: TraceSpan,
   ): Promise<Lease> {
     const { memory } = this.context;
     let result = this.#tryLease(spans, consumer, 0, trace);
     while (typeof result === 'number') {
-      await memory.reserve(result, signal);
+      await memory.reserve(result, signal());
       result = this.#tryLease(spans, consumer, result, trace);
     }
     return result;

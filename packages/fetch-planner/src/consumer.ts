@@ -25,9 +25,21 @@ export class Consumer {
     private readonly lagging: Set<Consumer>,
   ) {}
 
-  /** Leases as many of the spans, in order, as there is room for; at least the first. */
-  async read(spans: readonly Span[], signal: AbortSignal, trace?: TraceSpan): Promise<Lease> {
-    const lease = await this.admission.lease(spans, this, signal, trace);
+  /**
+   * Leases as many of the spans, in order, as there is room for; at least the first. `signal` ends a wait for
+   * memory. That is rare and a signal is costly to make, so it may be given as a function.
+   */
+  async read(
+    spans: readonly Span[],
+    signal: AbortSignal | (() => AbortSignal),
+    trace?: TraceSpan,
+  ): Promise<Lease> {
+    const lease = await this.admission.lease(
+      spans,
+      this,
+      typeof signal === 'function' ? signal : () => signal,
+      trace,
+    );
     if (!lease.settled && this.#recentBytes > 0) this.#gain = Math.min(GAIN.highest, this.#gain * 1.25);
     return lease;
   }

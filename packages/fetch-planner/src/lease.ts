@@ -32,16 +32,21 @@ export class Lease {
     return this.#bySpan.get(span);
   }
 
-  /** Resolves at the next arrival or failure, or when `signal` aborts. */
-  progress(signal: AbortSignal): Promise<void> {
+  /**
+   * Resolves once the lease has settled, or `signal` aborts. `onProgress` is called at the start and at each
+   * arrival or failure, with a function that ends the wait early.
+   */
+  wait(signal: AbortSignal, onProgress?: (finish: () => void) => void): Promise<void> {
     return new Promise((resolve) => {
       if (this.settled || signal.aborted) return resolve();
-      const wake = (): void => {
-        signal.removeEventListener('abort', wake);
+      const finish = (): void => {
+        this.#wake = null;
+        signal.removeEventListener('abort', finish);
         resolve();
       };
-      this.#wake = wake;
-      signal.addEventListener('abort', wake);
+      this.#wake = () => (this.settled ? finish() : onProgress?.(finish));
+      signal.addEventListener('abort', finish);
+      onProgress?.(finish);
     });
   }
 

@@ -1,4 +1,4 @@
-import type { Counter, Histogram, Meter, Observable } from '@opentelemetry/api';
+import type { Attributes, Counter, Histogram, Meter, Observable } from '@opentelemetry/api';
 
 type Description = Readonly<{
   name: string;
@@ -54,6 +54,23 @@ export function histogram(description: Description): HistogramDefinition {
   return { ...description, kind: 'histogram', buckets };
 }
 
+/** Sums here and reports when scraped: the SDK sorts and serializes the labels at every `add`. */
+function tally(observable: Observable): Counter {
+  const sums = new Map<string, { labels: Attributes; value: number }>();
+  observable.addCallback((result) => {
+    for (const { value, labels } of sums.values()) result.observe(value, labels);
+  });
+  return {
+    add(value: number, labels: Attributes = {}): void {
+      let key = '';
+      for (const name in labels) key += `${labels[name]} `;
+      const sum = sums.get(key);
+      if (sum) sum.value += value;
+      else sums.set(key, { labels, value });
+    },
+  };
+}
+
 export function createInstruments<Table extends InstrumentTable>(
   meter: Meter,
   table: Table,
@@ -61,7 +78,7 @@ export function createInstruments<Table extends InstrumentTable>(
   const create = (definition: Definition): Counter | Observable | Histogram => {
     const { name, description, unit } = definition;
     const options = { description, unit };
-    if (definition.kind === 'counter') return meter.createCounter(name, options);
+    if (definition.kind === 'counter') return tally(meter.createObservableCounter(name, options));
     if (definition.kind === 'total') return meter.createObservableCounter(name, options);
     if (definition.kind === 'gauge') return meter.createObservableGauge(name, options);
     return meter.createHistogram(name, {

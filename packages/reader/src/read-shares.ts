@@ -15,7 +15,7 @@ export type ReadRequest = Readonly<{
   trace: TraceSpan | undefined;
 }>;
 
-const ENOUGH = new Error('The fetch is answering with what it has');
+const NO_MEMORY = new Error('No memory came free in time');
 
 /**
  * Reads the shares' rows, and waits until all have come, or until enough have and the rest are straggling. Those
@@ -26,33 +26,36 @@ export async function readShares(
   { shares, minBytes, giveUpAt, stop, onStarted, trace }: ReadRequest,
   { clock, settings }: ReaderContext,
 ): Promise<Lease | null> {
-  const waiting = new AbortController();
-  const stopWaiting = (): void => waiting.abort(ENOUGH);
-  const cancelGiveUp = clock.after(giveUpAt - clock.now(), stopWaiting);
-  let cancelStragglers: Cancel | null = null;
-  stop.addEventListener('abort', stopWaiting);
-  if (stop.aborted) stopWaiting();
+  const cleanups: Cancel[] = [];
+  const untilGivingUp = (): AbortSignal => {
+    const waiting = new AbortController();
+    const giveUp = (): void => waiting.abort(NO_MEMORY);
+    if (stop.aborted) giveUp();
+    stop.addEventListener('abort', giveUp);
+    cleanups.push(clock.after(giveUpAt - clock.now(), giveUp), () =>
+      stop.removeEventListener('abort', giveUp),
+    );
+    return waiting.signal;
+  };
+  let stragglersTimed = !Number.isFinite(settings.stragglerWaitMs);
   try {
-    const lease = await consumer.read(interleave(shares.map(({ rows }) => rows)), waiting.signal, trace);
+    const lease = await consumer.read(interleave(shares.map(({ rows }) => rows)), untilGivingUp, trace);
     onStarted();
-    while (!lease.settled && !waiting.signal.aborted) {
-      if (
-        !cancelStragglers &&
-        Number.isFinite(settings.stragglerWaitMs) &&
-        hasEnough(shares, lease, minBytes)
-      ) {
-        cancelStragglers = clock.after(settings.stragglerWaitMs, stopWaiting);
-      }
-      await lease.progress(waiting.signal);
-    }
+    if (lease.settled) return lease;
+    let timed = false;
+    await lease.wait(stop, (finish) => {
+      if (!timed) cleanups.push(clock.after(giveUpAt - clock.now(), finish));
+      timed = true;
+      if (stragglersTimed || !hasEnough(shares, lease, minBytes)) return;
+      stragglersTimed = true;
+      cleanups.push(clock.after(settings.stragglerWaitMs, finish));
+    });
     return lease;
   } catch (error) {
-    if (error === ENOUGH) return null;
+    if (error === NO_MEMORY) return null;
     throw error;
   } finally {
-    cancelGiveUp();
-    cancelStragglers?.();
-    stop.removeEventListener('abort', stopWaiting);
+    for (const cleanup of cleanups) cleanup();
   }
 }
 

@@ -81,7 +81,7 @@ export class TimeSearch {
   async #withBytes<T>(row: BatchRow, use: (bytes: Buffer) => Promise<T>, mayReadAgain = true): Promise<T> {
     const lease = await this.consumer.read([row], this.signal);
     try {
-      await lease.progress(this.signal);
+      await lease.wait(this.signal);
       this.signal.throwIfAborted();
       const held = lease.holding(row);
       if (!held?.has(row)) throw held?.error;

@@ -61,7 +61,9 @@ export const isControl: Accessor<boolean> = (buffer, at) =>
   (attributes(buffer, at) & Attribute.control) !== 0;
 
 function computeCrc(buffer: Buffer, at: number): number {
-  return crc32c(buffer.subarray(at + Header.attributes, at + batchSize(buffer, at)));
+  // Not `subarray`, which costs as much as the CRC of a small batch.
+  const start = buffer.byteOffset + at + Header.attributes;
+  return crc32c(new Uint8Array(buffer.buffer, start, batchSize(buffer, at) - Header.attributes));
 }
 
 export function hasValidCrc(buffer: Buffer, at: number): boolean {

@@ -16,14 +16,14 @@ const TIME_IS_UP = new Error('The other side of the fetch is due its turn');
 export async function fetchFromReader(
   { client, request, trace }: FetchCall,
   slots: readonly PlacedSlot[],
-  { withinMs, ...limits }: ReaderLimits,
+  { withinMs, maxWaitMs, minBytes, maxBytes }: ReaderLimits,
 ): Promise<FetchResult> {
   const { session, server } = client;
   const hurry = withinMs === undefined ? null : new AbortController();
   const cancel = hurry && server.clock.after(withinMs ?? 0, () => hurry.abort(TIME_IS_UP));
   const partitions = slots.map(({ place }) => place);
   const result = await session
-    .fetch({ ...limits, partitions, stop: hurry?.signal ?? client.stop, trace })
+    .fetch({ maxWaitMs, minBytes, maxBytes, partitions, stop: hurry?.signal ?? client.stop, trace })
     .finally(cancel);
 
   for (const [index, slot] of slots.entries()) {

@@ -13,13 +13,12 @@ export class RecordingTelemetry implements Telemetry {
       const record = (value: number, labels: Attributes = {}): void =>
         void this.#points.push({ name, value, labels });
       return {
-        add: record,
         record,
         addCallback: (callback: ObservableCallback) => this.#gauges.set(name, callback),
       };
     };
     this.meter = {
-      createCounter: instrument,
+      createObservableCounter: instrument,
       createHistogram: instrument,
       createObservableGauge: instrument,
     } as Meter;
