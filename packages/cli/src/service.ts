@@ -1,4 +1,3 @@
-import { setFlagsFromString } from 'node:v8';
 import {
   type Config,
   formatProblem,
@@ -17,7 +16,7 @@ import {
 import {
   type Clock,
   type Logger,
-  MemoryBudget,
+  type MemoryBudget,
   reasonOf,
   systemClock,
   withDeadline,
@@ -26,6 +25,7 @@ import type { ConfigSource } from './config-source.js';
 import { startHttpEndpoint } from './http-endpoint.js';
 import { listenFailure } from './listen-failure.js';
 import { createLogger } from './logger.js';
+import { MemoryGovernor } from './memory-governor.js';
 
 /** What a long-running command builds its parts from. */
 export type Service = Readonly<{
@@ -51,19 +51,17 @@ const STOP_MARGIN_MS = 5000;
 
 /** Runs until SIGTERM or SIGINT, and reloads on SIGHUP. */
 export async function runService({ source, http, start }: ServiceOptions): Promise<void> {
-  // On a large machine V8 lets the heap grow fourfold between collections, far past the promised resident size.
-  setFlagsFromString('--heap-growing-percent=100');
   const loaded = source();
   const { config } = loaded;
   const clock = systemClock;
   const logger = createLogger(config);
-  const memory = new MemoryBudget(config.memoryMaxBytes);
+  const governor = new MemoryGovernor(config.memoryMaxBytes, clock);
   const { meter, scrape } = createPrometheusMeter();
   const tracing = await startTracing(process.env);
-  const instruments = observeProcess(createInstruments(meter, processInstruments), memory);
-  const stopSteps: (() => unknown)[] = [() => tracing?.shutdown().catch(() => {})];
+  const instruments = observeProcess(createInstruments(meter, processInstruments), governor);
+  const stopSteps: (() => unknown)[] = [() => governor.stop(), () => tracing?.shutdown().catch(() => {})];
   const reloadSteps: ((config: Config) => unknown)[] = [
-    (next) => memory.resize(next.memoryMaxBytes),
+    (next) => Object.assign(governor, { limitBytes: next.memoryMaxBytes }),
     (next) => Object.assign(logger, { level: next.logLevel }),
   ];
   for (const warning of loaded.warnings) logger.warn({}, formatProblem(warning));
@@ -81,7 +79,7 @@ export async function runService({ source, http, start }: ServiceOptions): Promi
     config,
     clock,
     logger,
-    memory,
+    memory: governor.budget,
     telemetry: { meter, tracer: tracing?.tracer ?? null },
     onStop: (step) => stopSteps.unshift(step),
     onReload: (apply) => reloadSteps.push(apply),
@@ -121,10 +119,12 @@ async function reload(
 
 function observeProcess(
   instruments: Instruments<typeof processInstruments>,
-  memory: MemoryBudget,
+  governor: MemoryGovernor,
 ): Instruments<typeof processInstruments> {
+  const memory = governor.budget;
   instruments.memory.addCallback((result) => {
-    result.observe(memory.limitBytes, { kind: 'limit' });
+    result.observe(governor.limitBytes, { kind: 'limit' });
+    result.observe(memory.limitBytes, { kind: 'budget' });
     result.observe(memory.usedBytes, { kind: 'used' });
     result.observe(process.memoryUsage.rss(), { kind: 'resident' });
   });

@@ -79,7 +79,7 @@ export class Consumer {
       this,
       (index, extent) => wanted[index]?.track.claimNext(extent),
     );
-    return (windowBytes + Math.min(limitBytes, 8 * windowBytes)) / tracks.length;
+    return (windowBytes + Math.min(2 * limitBytes, 8 * windowBytes)) / tracks.length;
   }
 
   close(): void {

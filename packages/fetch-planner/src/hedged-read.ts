@@ -77,7 +77,8 @@ export class HedgedRead {
     this.#cancelTimer?.();
     if (!due) return;
     if (waitMs > 0) {
-      this.#cancelTimer = context.clock.after(Math.ceil(waitMs), () => this.checkHedge());
+      // After a busy spell timers run before sockets are read, so let what has arrived count first.
+      this.#cancelTimer = context.clock.after(Math.ceil(waitMs), () => setImmediate(() => this.checkHedge()));
       return;
     }
     const refusal = lane.hasHedgeSlot ? policy.refuseHedge() : 'no_slot';

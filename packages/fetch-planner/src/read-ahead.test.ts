@@ -84,7 +84,7 @@ it('is hedged late until a fetch waits for it', async () => {
   await step(0);
   parts.store.onRead = () => {};
   consumer.readAhead([track], ROW);
-  await parts.clock.advance(300);
+  await parts.clock.advance(250);
   expect(parts.store.openReads).toHaveLength(1);
   await consumer.read([track.at(0)], NEVER);
   expect(parts.store.openReads).toHaveLength(2);

@@ -17,7 +17,7 @@ const BURST = 20;
 /** After a 503 the store gets no hedges for this long. */
 const THROTTLE_PAUSE_MS = 1000;
 /** Nobody waits for read-ahead yet, so it is hedged only when it has plainly stalled. */
-const READ_AHEAD_PATIENCE = 5;
+const READ_AHEAD_PATIENCE = 2.5;
 /** A body is trickling once it has taken this many times the usual. */
 const TRICKLE_FACTOR = 4;
 /** A busy event loop leaves gaps this long in a healthy body. */
@@ -72,10 +72,11 @@ export class ReadPolicy {
       return fixed.totalMs > 0 ? { at: startedAt + fixed.totalMs, trigger: 'total_time' } : null;
     }
     const patience = urgent ? 1 : READ_AHEAD_PATIENCE;
-    const thresholdMs = this.firstByteThresholdMs;
-    if (firstByteAt === null) return { at: startedAt + thresholdMs * patience, trigger: 'first_byte' };
+    if (firstByteAt === null)
+      return { at: startedAt + this.firstByteThresholdMs * patience, trigger: 'first_byte' };
     const onScheduleUntil = firstByteAt + this.model.transferMs(receivedBytes) * TRICKLE_FACTOR;
-    const stallMs = Math.max(SHORTEST_STALL_MS, thresholdMs) * patience;
+    // Waiting about as long as a new request would take to answer is never far wrong.
+    const stallMs = Math.max(SHORTEST_STALL_MS, 1.5 * this.model.medianFirstByteMs) * patience;
     return { at: Math.min(lastByteAt, onScheduleUntil) + stallMs, trigger: 'stalled_body' };
   }
 

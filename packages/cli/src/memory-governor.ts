@@ -1,0 +1,43 @@
+import { setFlagsFromString } from 'node:v8';
+import { type Cancel, type Clock, MemoryBudget } from '@hedgerow/runtime';
+
+const MIB = 1024 * 1024;
+const CHECK_INTERVAL_MS = 100;
+/** As the resident size goes from the first to the second above the limit, the budget falls to its least. */
+const EXCESS_BYTES = { tolerated: 130 * MIB, most: 180 * MIB };
+/** The largest request is half of the limit, and must still fit. */
+const LEAST_SHARE = 0.5;
+
+export function budgetFor(limitBytes: number, residentBytes: number): number {
+  const { tolerated, most } = EXCESS_BYTES;
+  const pressure = Math.min(1, Math.max(0, (residentBytes - limitBytes - tolerated) / (most - tolerated)));
+  return Math.ceil(limitBytes * (1 - pressure * (1 - LEAST_SHARE)));
+}
+
+/**
+ * Keeps the process within its limit plus 200 MiB. The budget can't count holes in the allocator's heap, or what
+ * thousands of connections take of V8's, so it gives way as the resident size nears that promise.
+ */
+export class MemoryGovernor {
+  readonly budget: MemoryBudget;
+  #cancel: Cancel = () => {};
+
+  constructor(
+    public limitBytes: number,
+    private readonly clock: Clock,
+  ) {
+    // On a large machine V8 lets its heap grow fourfold between collections.
+    setFlagsFromString('--heap-growing-percent=100');
+    this.budget = new MemoryBudget(limitBytes);
+    this.#check();
+  }
+
+  stop(): void {
+    this.#cancel();
+  }
+
+  #check(): void {
+    this.budget.resize(budgetFor(this.limitBytes, process.memoryUsage.rss()));
+    this.#cancel = this.clock.after(CHECK_INTERVAL_MS, () => this.#check());
+  }
+}
