@@ -171,14 +171,16 @@ describeWith(['kafka', 'postgres', 'minio'], 'an archive over its topic’s life
       await deleteRecordsAt(kafka.bootstrap, 'trimmed', 30);
       expect(await client.read('trimmed', 0, 40)).toEqual(values('trimmed', 0, 40));
 
-      const trim = await runHedgerow([
-        'trim',
-        reader.file,
-        '--topic=trimmed',
-        '--partition=0',
-        '--offset=30',
-      ]);
-      expect(trim).toMatchObject({ code: 0, stdout: expect.stringContaining('starts at offset 30') });
+      const trim = (offset) =>
+        runHedgerow(['trim', reader.file, '--topic=trimmed', '--partition=0', `--offset=${offset}`]);
+      expect(await trim(300)).toMatchObject({
+        code: 1,
+        stderr: expect.stringContaining('ends at offset 40'),
+      });
+      expect(await trim(30)).toMatchObject({
+        code: 0,
+        stdout: expect.stringContaining('starts at offset 30'),
+      });
       expect(await client.listOffset('trimmed', EARLIEST)).toMatchObject({ offset: 30 });
       expect(await client.fetch('trimmed', 29)).toMatchObject(outOfRange);
       expect(await client.read('trimmed', 30, 40)).toEqual(values('trimmed', 30, 40));

@@ -1,7 +1,15 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { encodeRequest, Fetch } from '@hedgerow/protocol';
-import { eventually, type Hedgerow, runHedgerow, startHedgerow, tempDir } from '@hedgerow/testkit/services';
+import {
+  Child,
+  describeWith,
+  eventually,
+  type Hedgerow,
+  runHedgerow,
+  startHedgerow,
+  tempDir,
+} from '@hedgerow/testkit/services';
 import { type SlowStore, startSlowStore } from '@hedgerow/testkit/slow-store';
 import { DevWire, FETCH_VERSION, fetchRequest, openSocket } from './support/dev-wire.js';
 import { entryOf, Ledger } from './support/ledger.js';
@@ -115,5 +123,15 @@ describe('a file with several mistakes', () => {
     ]);
     expect(stderr).not.toContain('hunter2');
     expect(existsSync(join(cwd, 'hedgerow-data'))).toBe(false);
+  });
+});
+
+describeWith(['kcat'], 'librdkafka', () => {
+  it('turns on current record batches, compression and a recent Fetch version', async () => {
+    const dev = await startHedgerow('dev', {}, { args: ['--sample'] });
+    const args = ['-b', dev.address, '-C', '-t', 'sample', '-c', '1', '-d', 'feature,protocol'];
+    const { stderr } = await new Child({ program: 'kcat', args }).wait(30_000).finally(() => dev.stop());
+    for (const feature of ['MsgVer2', 'LZ4', 'ZSTD']) expect(stderr).toContain(`Enabling feature ${feature}`);
+    expect(stderr).toMatch(/Sent FetchRequest \(v1[1-9]/);
   });
 });

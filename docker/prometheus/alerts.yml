@@ -104,7 +104,8 @@ groups:
     rules:
       - alert: HedgerowArchiveStalled
         expr: >
-          min_over_time(hedgerow_archive_lag[10m]) > 0
+          (min_over_time(hedgerow_archive_lag[10m]) > 0
+            or on (job, instance, topic) min_over_time(hedgerow_archive_partitions{state="retrying"}[10m]) > 0)
           unless on (job, instance, topic) increase(hedgerow_archive_stored_bytes_total[10m]) > 0
         for: 10m
         labels: { severity: critical }

@@ -57,5 +57,10 @@ export interface BatchIndex {
   findRowByTime(partition: PartitionId, timestamp: bigint, fromOffset: bigint): Promise<BatchRow | null>;
   /** The first row with the greatest `maxTimestamp`, among those that end at `fromOffset` or later. */
   findRowWithMaxTime(partition: PartitionId, fromOffset: bigint): Promise<BatchRow | null>;
+  /**
+   * For an archive: the end of the offsets past its watermark that will never be archived, or `null` if there are
+   * none. They have no end if it is stopped, or has had no commit since `activeSinceMs`.
+   */
+  lostUntil(partition: PartitionId, activeSinceMs: number): Promise<bigint | null>;
   close(): Promise<void>;
 }

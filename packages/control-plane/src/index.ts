@@ -4,4 +4,3 @@ export { openBatchIndex, openOwnIndex } from './open.js';
 export { partitionKey } from './own/log-appender.js';
 export * from './own-index.js';
 export { type IndexDependencies, IndexSetupError } from './sql/database.js';
-export { type JdbcOptions, parseJdbcUrl } from './sql/jdbc-url.js';

@@ -126,6 +126,8 @@ export interface OwnIndex extends BatchIndex {
   sweep(maxUploadAgeMs: number): Promise<void>;
   /** Keys that nothing has referred to for `graceMs`, and that nothing can refer to again. */
   listDeletableFiles(graceMs: number, limit: number): Promise<string[]>;
+  /** Starts their grace again. */
+  postponeFiles(keys: readonly string[]): Promise<void>;
   /** Call it once the objects are gone. */
   forgetFiles(keys: readonly string[]): Promise<void>;
 }

@@ -9,13 +9,14 @@ import type {
 import { LogMemo } from './log-memo.js';
 import {
   type Layout,
+  LOST_UNTIL,
   PARTITION_COLUMNS,
   QUERY_COLUMNS,
   type ReadStatements,
   readStatements,
 } from './read-statements.js';
 import { batchRowAt, LOG_COLUMN_COUNT, logAt } from './rows.js';
-import type { Database, Parameter, Row } from './sql/database.js';
+import { bigintOrNull, type Database, type Parameter, type Row } from './sql/database.js';
 import { PostgresDatabase } from './sql/postgres.js';
 
 /** `reading` may be a replica, or the same as `primary`. */
@@ -97,6 +98,12 @@ export class SqlBatchIndex implements BatchIndex {
 
   findRowWithMaxTime(partition: PartitionId, fromOffset: bigint): Promise<BatchRow | null> {
     return this.#findRow(this.#statements.rowWithMaxTime, partition, fromOffset);
+  }
+
+  async lostUntil({ topicId, partition }: PartitionId, activeSinceMs: number): Promise<bigint | null> {
+    if (!this.mayHoldArchives) return null;
+    const [row] = await this.#primary.query(LOST_UNTIL, [topicId, partition, activeSinceMs]);
+    return bigintOrNull(row?.[0] ?? null);
   }
 
   async close(): Promise<void> {

@@ -19,7 +19,9 @@ export const serverInstruments = {
   forwardedPartitions: counter({
     name: 'hedgerow.forwarded.partitions',
     description: 'Partitions of fetches that went to the broker',
-    labels: { reason: 'denied, not_indexed, below_start, beyond_end, index_behind, index, store, corrupt' },
+    labels: {
+      reason: 'denied, not_indexed, below_start, beyond_end, not_leader, index_behind, index, store, corrupt',
+    },
     inkless: {
       PartitionStorageErrorRate: 'reason="store"',
       PartitionCorruptRecordRate: 'reason="corrupt"',

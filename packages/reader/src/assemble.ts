@@ -73,7 +73,9 @@ function assemblePartition(
   let hasRecords = false;
   let obstacle: Obstacle | null = null;
 
-  for (const row of rows) {
+  for (const [index, row] of rows.entries()) {
+    // An abort marker may be lost in a gap, and without it the client would drop that producer's later records.
+    if (hasRecords && aborted.size > 0 && row.baseOffset - 1n !== rows[index - 1]?.lastOffset) break;
     const held = lease.holding(row);
     if (!held?.has(row)) {
       obstacle = unreadObstacle(row, held?.error);

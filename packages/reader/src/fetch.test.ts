@@ -211,3 +211,12 @@ it('lists only the aborted transactions that overlap the batches sent, in order'
   const [{ aborted }] = await fetch([2], { maxBytes: 2500 });
   expect(aborted).toEqual([range(8n, 1n, 5n), range(7n, 3n, 4n)]);
 });
+
+it('ends a response at a gap that may have swallowed an abort marker', async () => {
+  const { setLog, append, fetch } = rig();
+  setLog(0, { archived: true });
+  append(0, [batchOf(['a'])], { aborted: [{ producerId: 7n, firstOffset: 0n, lastOffset: 0n }] });
+  append(0, [batchOf(['b'], { baseOffset: 500n })]);
+  expect(await fetch([0])).toMatchObject([{ seen: '0:a' }]);
+  expect(await fetch([1])).toMatchObject([{ seen: '500:b', aborted: [] }]);
+});

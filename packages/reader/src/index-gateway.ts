@@ -6,7 +6,7 @@ import type {
   PartitionLog,
 } from '@hedgerow/control-plane';
 import { partitionKey } from '@hedgerow/control-plane';
-import { type Cancel, reasonOf } from '@hedgerow/runtime';
+import { type Cancel, reasonOf, throttled } from '@hedgerow/runtime';
 import { LRUCache } from 'lru-cache';
 import { Coalescer } from './coalescer.js';
 import type { ReaderContext } from './context.js';
@@ -15,6 +15,7 @@ import { KnownLog } from './known-log.js';
 export type RowQuery = Omit<BatchQuery, keyof PartitionId> & Readonly<{ known: KnownLog }>;
 
 const MAX_KNOWN_LOGS = 100_000;
+const RECENT_MS = 10_000;
 const PROBE_INTERVAL_MS = 250;
 const PROBE: PartitionId = { topicId: '00000000-0000-0000-0000-000000000000', partition: 0 };
 
@@ -25,12 +26,20 @@ export class IndexGateway {
   readonly #rows: Coalescer<RowQuery, FoundBatches>;
   #cancelProbe: Cancel | null = null;
   #closed = false;
+  #downAt = Number.NEGATIVE_INFINITY;
+  readonly #reportDown: (fields: Record<string, unknown>) => void;
+  readonly #reportUp: (fields: Record<string, unknown>) => void;
   up = true;
 
   constructor(
     readonly index: BatchIndex,
     private readonly context: ReaderContext,
   ) {
+    const { clock, logger } = context;
+    this.#reportDown = throttled(clock, (fields) =>
+      logger.error(fields, 'The index is failing; reads go to the broker'),
+    );
+    this.#reportUp = throttled(clock, (fields) => logger.info(fields, 'The index answers again'));
     const concurrency = (): number => context.settings.indexConcurrency;
     this.#logs = new Coalescer({
       keyOf: ({ key }) => key,
@@ -69,6 +78,13 @@ export class IndexGateway {
       this.#known.set(known.key, known);
     }
     return known;
+  }
+
+  /** A partition that was not in the index long before an outage may have been added since. */
+  lastKnownLog(id: PartitionId): PartitionLog | null | undefined {
+    const { log, askedAt } = this.known(id);
+    const answeringUntil = this.up ? this.context.clock.now() : this.#downAt;
+    return log === null && answeringUntil - askedAt > RECENT_MS ? undefined : log;
   }
 
   async refresh(logs: readonly KnownLog[]): Promise<void> {
@@ -115,8 +131,11 @@ export class IndexGateway {
   #markDown(error: unknown): void {
     if (!this.up || this.#closed) return;
     this.up = false;
-    this.context.logger.error({ reason: reasonOf(error) }, 'The index is failing; reads go to the broker');
-    this.#probeAfter(0);
+    this.#reportDown({ reason: reasonOf(error) });
+    // The probe can pass while other queries fail, so only a first failure is probed at once.
+    const now = this.context.clock.now();
+    this.#probeAfter(now - this.#downAt < RECENT_MS ? PROBE_INTERVAL_MS : 0);
+    this.#downAt = now;
   }
 
   #probeAfter(delayMs: number): void {
@@ -125,7 +144,7 @@ export class IndexGateway {
       this.index.readLogs([PROBE]).then(
         () => {
           this.up = true;
-          this.context.logger.info({}, 'The index answers again');
+          this.#reportUp({});
         },
         () => this.#probeAfter(PROBE_INTERVAL_MS),
       );

@@ -72,9 +72,9 @@ export class Reader {
     return this.#gateway.up ? this.#gateway.index.confirmLogs(partitions).catch(() => null) : null;
   }
 
-  /** What the index last said of a partition, however long ago; `undefined` if it was never asked. */
+  /** What the index last said of a partition; `undefined` if there is no telling whether it is there. */
   lastKnownLog(partition: PartitionId): PartitionLog | null | undefined {
-    return this.#gateway.known(partition).log;
+    return this.#gateway.lastKnownLog(partition);
   }
 
   /** The partition's log has just changed, so the next fetch must ask the index again. */

@@ -45,8 +45,10 @@ export class Session {
   fetch(request: FetchRequest): Promise<FetchResult> {
     return this.#withCursors(request.partitions, async (cursors) => {
       const result = await new FetchRun(this.parts, request, cursors, ++this.#turn).run();
-      if (this.parts.context.settings.coordinateTtlMs === 0)
-        for (const cursor of cursors) cursor.forgetRows();
+      if (this.parts.context.settings.coordinateTtlMs === 0) {
+        // Not the rows of reads that are still under way, or a fetch in a hurry would start them over for ever.
+        for (const cursor of cursors) if (cursor.servedHere) cursor.forgetRows();
+      }
       return result;
     });
   }

@@ -91,6 +91,14 @@ describe('with one read stalled', () => {
     expect(store.reads).toHaveLength(2);
   });
 
+  it('lets it go on even when no coordinates are kept', async () => {
+    const { start, pass, store, index } = straggling({ coordinateTtlMs: 0 });
+    index.rows.get(1)[0].committedAtMs = 0;
+    start([0, 0], poll);
+    await pass(5);
+    expect(store.openReads).toHaveLength(1);
+  });
+
   it('waits for it when set to', async () => {
     const { start, pass, store } = straggling({ stragglerWaitMs: Number.POSITIVE_INFINITY });
     const pending = start([0, 0], poll);

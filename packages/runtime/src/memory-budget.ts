@@ -1,7 +1,7 @@
 /** Frees up to `bytes` of something that can be read again, by releasing it to the budget. */
 export type Reclaimer = (bytes: number) => void;
 
-type Waiter = Readonly<{ bytes: number; grant: () => void }>;
+type Waiter = Readonly<{ bytes: number; grant: () => void; refuse: (reason: unknown) => void }>;
 
 /**
  * One budget for caches, read-ahead, reads in flight and frames. Reservations are all or nothing, and
@@ -33,6 +33,8 @@ export class MemoryBudget {
 
   resize(limitBytes: number): void {
     this.#limitBytes = limitBytes;
+    for (const waiter of this.#waiters)
+      if (waiter.bytes > limitBytes) waiter.refuse(this.#tooLarge(waiter.bytes));
     this.#makeRoom(0);
     this.grantWaiters();
   }
@@ -51,21 +53,21 @@ export class MemoryBudget {
   /** Waits its turn. An abort rejects with `signal.reason`. */
   async reserve(bytes: number, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
-    if (bytes > this.#limitBytes) {
-      throw new RangeError(`${bytes} bytes do not fit in reader.memory.max.bytes (${this.#limitBytes})`);
-    }
+    if (bytes > this.#limitBytes) throw this.#tooLarge(bytes);
     if (this.tryReserve(bytes)) return;
     await new Promise<void>((resolve, reject) => {
-      const abort = (): void => {
+      const abort = (): void => refuse(signal.reason);
+      const refuse = (reason: unknown): void => {
+        signal.removeEventListener('abort', abort);
         this.#waiters.delete(waiter);
-        reject(signal.reason);
+        reject(reason);
         this.grantWaiters();
       };
       const grant = (): void => {
         signal.removeEventListener('abort', abort);
         resolve();
       };
-      const waiter: Waiter = { bytes, grant };
+      const waiter: Waiter = { bytes, grant, refuse };
       this.#waiters.add(waiter);
       signal.addEventListener('abort', abort, { once: true });
     });
@@ -84,6 +86,12 @@ export class MemoryBudget {
       this.#waiters.delete(waiter);
       waiter.grant();
     }
+  }
+
+  #tooLarge(bytes: number): RangeError {
+    return new RangeError(
+      `${bytes} bytes do not fit in a budget of ${this.#limitBytes} (reader.memory.max.bytes)`,
+    );
   }
 
   #take(bytes: number): boolean {

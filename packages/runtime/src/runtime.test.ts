@@ -36,6 +36,15 @@ describe('the memory budget', () => {
     expect((await waits).map(({ status }) => status)).toEqual(['rejected', 'fulfilled', 'rejected']);
   });
 
+  it('refuses a waiter that no longer fits once it is made smaller', async () => {
+    const budget = new MemoryBudget(100);
+    budget.tryReserve(30);
+    const waiting = budget.reserve(80, never());
+    budget.resize(50);
+    await expect(waiting).rejects.toThrow(RangeError);
+    expect(budget.tryReserve(1)).toBe(true);
+  });
+
   it('reclaims when it is made smaller', () => {
     const budget = new MemoryBudget(100);
     budget.addReclaimer((bytes) => budget.release(bytes));

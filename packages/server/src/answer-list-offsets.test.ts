@@ -71,3 +71,9 @@ describe('with an archive', () => {
     ]);
   });
 });
+
+it('leaves a lookup to the broker as soon as that is seen to be ahead of the index', async () => {
+  const { broker, offsetAt } = await rig();
+  broker.listed = () => ({ offset: 1000n });
+  expect([await offsetAt(-1), await offsetAt(5000)]).toEqual([1000n, 1000n]);
+});

@@ -105,9 +105,10 @@ async function lookUp({ server, upstream }: Client, slots: readonly Slot[]): Pro
     slot.ours = answers[index] ?? slot.ours;
     return slot.ours.kind === 'final' ? [{ ...place, log: slot.ours.log, slot }] : [];
   });
+  if (server.reader.mayHoldArchives) return; // The final answers of our own tables are the dev broker's, which reads the same.
   await server.watermarks.refresh(upstream, finals);
   for (const final of finals) {
-    if (server.watermarks.isIndexBehind(final, final.log)) final.slot.ours = { kind: 'broker' };
+    if (server.watermarks.isIndexBehind(final, final.log, 0)) final.slot.ours = { kind: 'broker' };
   }
 }
 

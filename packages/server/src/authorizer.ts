@@ -3,7 +3,7 @@ import type { ServerContext } from './context.js';
 import type { Upstream } from './upstream.js';
 
 /** What the broker says that this connection may do with a topic. Absent when it may not even see it. */
-export type Grant = Readonly<{ topicId: string; name: string; mayRead: boolean }>;
+export type Grant = Readonly<{ topicId: string; name: string; mayRead: boolean; partitionCount: number }>;
 
 export type TopicsBy = 'name' | 'id';
 
@@ -63,11 +63,16 @@ export class Authorizer {
       allowAutoTopicCreation: false,
       includeTopicAuthorizedOperations: true,
     });
-    await this.server.directory.learn(response.brokers);
-    for (const { errorCode, name, topicId, topicAuthorizedOperations } of response.topics) {
+    await this.server.directory.learn(response.brokers, 'all');
+    for (const { errorCode, name, topicId, topicAuthorizedOperations, partitions } of response.topics) {
       if (errorCode !== ErrorCode.NONE || name === null || topicId === ZERO_UUID) continue;
       const mayRead = topicAuthorizedOperations > 0 && (topicAuthorizedOperations & READ_BIT) !== 0;
-      granted.set(by === 'name' ? name : topicId, { topicId, name, mayRead });
+      granted.set(by === 'name' ? name : topicId, {
+        topicId,
+        name,
+        mayRead,
+        partitionCount: partitions.length,
+      });
     }
     return granted;
   }

@@ -43,14 +43,15 @@ export class BrokerDirectory {
   }
 
   /** Resolves once each broker's port is open, so that a client is never told of one that is not. */
-  async learn(nodes: readonly BrokerNode[]): Promise<void> {
+  async learn(nodes: readonly BrokerNode[], scope: 'all' | 'some'): Promise<void> {
     for (const { nodeId, host, port: brokerPort } of nodes.toSorted((a, b) => a.nodeId - b.nodeId)) {
       if (nodeId < 0 || !host) continue;
       const port = this.#portFor(nodeId);
       try {
         if (!this.#nodesByPort.has(port)) await this.options.listen(port);
         const holder = this.#nodesByPort.get(port);
-        if (holder && holder.nodeId !== nodeId && !this.#doubted.has(port)) {
+        const hasLeft = scope === 'all' && !nodes.some((node) => node.nodeId === holder?.nodeId);
+        if (holder && holder.nodeId !== nodeId && !hasLeft) {
           throw new Error(`Port ${port} stands for broker ${holder.nodeId}`);
         }
         this.#nodesByPort.set(port, { nodeId, host, port: brokerPort });

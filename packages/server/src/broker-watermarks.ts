@@ -1,5 +1,5 @@
 import { type PartitionId, type PartitionLog, partitionKey } from '@hedgerow/control-plane';
-import { ErrorCode, ListOffsets } from '@hedgerow/protocol';
+import { ErrorCode, ListOffsets, READ_COMMITTED } from '@hedgerow/protocol';
 import { OffsetTime } from '@hedgerow/reader';
 import type { Clock } from '@hedgerow/runtime';
 import { LRUCache } from 'lru-cache';
@@ -33,11 +33,11 @@ export class BrokerWatermarks {
   }
 
   /** Whether the broker has had records for a while that the index still lacks, as with a frozen replica. */
-  isIndexBehind(partition: PartitionId, log: PartitionLog): boolean {
+  isIndexBehind(partition: PartitionId, log: PartitionLog, graceMs: number = GRACE_MS): boolean {
     const mark = this.#marks.get(partitionKey(partition));
     if (!mark || log.archived) return false;
     const settled =
-      this.clock.now() - mark.answeredAt >= GRACE_MS ? mark.highWatermark : mark.previousHighWatermark;
+      this.clock.now() - mark.answeredAt >= graceMs ? mark.highWatermark : mark.previousHighWatermark;
     return log.highWatermark < settled;
   }
 
@@ -58,8 +58,8 @@ export class BrokerWatermarks {
     const archived = due.filter(({ log }) => log.archived);
     // The stable offset first, so that it can't be the greater.
     const [stable, latest] = await Promise.all([
-      askLatest(upstream, archived, 1),
-      askLatest(upstream, due, 0),
+      askOffsets(upstream, archived, OffsetTime.latest, READ_COMMITTED),
+      askOffsets(upstream, due, OffsetTime.latest),
     ]);
     return due.filter((partition) => {
       const highWatermark = latest(partition);
@@ -77,17 +77,18 @@ export class BrokerWatermarks {
   }
 }
 
-/** Gives each partition's latest offset, or `undefined` where the broker answers with an error. */
-export async function askLatest(
+/** Gives each partition's offset, or `undefined` where the broker answers with an error. */
+export async function askOffsets(
   upstream: Upstream,
   partitions: readonly NamedPartition[],
-  isolationLevel: number,
+  timestamp: bigint,
+  isolationLevel = 0,
 ): Promise<(partition: NamedPartition) => bigint | undefined> {
   if (partitions.length === 0) return () => undefined;
   const topics = groupByTopic(
     partitions,
     ({ name }) => name,
-    ({ partition }) => ({ partitionIndex: partition, timestamp: OffsetTime.latest }),
+    ({ partition }) => ({ partitionIndex: partition, timestamp }),
   ).map(([name, partitions]) => ({ name, partitions }));
   const response = await upstream.ask(ListOffsets, LIST_OFFSETS_VERSION, { isolationLevel, topics });
   const find = indexByTopic(response.topics, ({ name }: Readonly<{ name: string }>) => name);

@@ -98,16 +98,14 @@ export class ClientConnection {
     const { limits, memory, frameRoom } = this.options.server;
     const { readingSince } = this.#requests;
     const { writingSince, length: unanswered } = this.#replies;
-    const heldMs =
-      memory.waiting + frameRoom.waiting > 0
-        ? Math.min(STALL_UNDER_PRESSURE_MS, limits.socketStallMs)
-        : limits.socketStallMs;
+    const patienceMs = (waiters: number): number =>
+      waiters > 0 ? Math.min(STALL_UNDER_PRESSURE_MS, limits.socketStallMs) : limits.socketStallMs;
     if (unanswered > 0) this.#activeAt = now;
-    if (writingSince !== null && now - writingSince >= heldMs) {
+    if (writingSince !== null && now - writingSince >= patienceMs(memory.waiting)) {
       this.#hangUp(new HangUp('stalled', 'The client stopped reading its response (reader.socket.stall.ms)'));
     } else if (
       now - (readingSince ?? now) >= limits.socketStallMs ||
-      this.#requests.stalledMs(now) >= heldMs
+      this.#requests.stalledMs(now) >= patienceMs(memory.waiting + frameRoom.waiting)
     ) {
       this.#hangUp(
         new HangUp('stalled', 'The client took too long to send a frame (reader.socket.stall.ms)'),
@@ -153,11 +151,20 @@ export class ClientConnection {
       await this.#replies.drained;
       this.#hangUp(new HangUp('broker', reasonOf(error)));
     });
-    const upstream = new Upstream(connection);
+    const upstream = new Upstream(connection, clock, server.limits.socketStallMs);
     const authorizer = new Authorizer(upstream, server);
     const sasl = new SaslRelay(upstream, authorizer, clock);
     const session = reader.openSession();
-    return { server, upstream, authorizer, sasl, session, stop: this.#stop.signal, brokerGoesFirst: false };
+    return {
+      server,
+      upstream,
+      authorizer,
+      sasl,
+      session,
+      stop: this.#stop.signal,
+      brokerGoesFirst: false,
+      skipBrokerUntil: 0,
+    };
   }
 
   #hangUp(error: unknown): void {

@@ -13,6 +13,8 @@ import type { Upstream } from './upstream.js';
 export type ArchivePort = Readonly<{
   /** Gives the archive's new start, or `null` if the partition has no archive. */
   trim: (partition: PartitionId, offset: bigint) => Promise<bigint | null>;
+  /** The end of the offsets, past the archive's own end, that will never be archived. */
+  lostUntil: (partition: PartitionId) => Promise<bigint | null>;
   /** Whether a topic could have an archive. Asked only when the index is down and never said. */
   mayHold: (topicName: string) => boolean;
 }>;
@@ -47,6 +49,8 @@ export type Client = {
   readonly stop: AbortSignal;
   /** Whose records go first when a mixed fetch can't carry both sides'. It alternates. */
   brokerGoesFirst: boolean;
+  /** Until then, a mixed fetch that has records of ours does not ask a broker that is slow to say nothing. */
+  skipBrokerUntil: number;
 };
 
 /** Slices for one write, length prefix included. `release` frees their memory once they are written. */

@@ -114,6 +114,12 @@ describe('brokers’ addresses', () => {
     expect((await ask(ApiVersions, 0, {}, open(port + 10))).errorCode).toBe(0);
   });
 
+  it('pass a port on when its broker has left', async () => {
+    const { broker, ask, port } = await rig();
+    broker.nodes[0].nodeId = 33;
+    expect((await ask(Metadata, 12, { topics: [] })).brokers).toMatchObject([{ nodeId: 33, port: port + 2 }]);
+  });
+
   it('are learnt from a client that comes straight to a broker’s port under SASL', async () => {
     const { ask, open, port } = await rig({ protocol: 'SASL_PLAINTEXT' });
     const early = open(port + 2);
@@ -167,6 +173,24 @@ it('lets go of the broker when a client vanishes in a forwarded long poll', asyn
   client.destroy();
   await eventually(() => expect(broker.openSockets()).toBe(0));
   expect(clock.now()).toBe(0);
+});
+
+it('frees a producer’s frames when the broker stops reading', async () => {
+  const { broker, client, clock, memory } = await rig();
+  broker.answers.Produce = () => new Promise(() => {});
+  const topicData = [{ name: 'classic', partitionData: [{ index: 0, records: [Buffer.alloc(15 << 20)] }] }];
+  const frame = encodeRequest(
+    Produce,
+    { apiVersion: 7, correlationId: 0, clientId: null },
+    { ...produce(0), topicData },
+  );
+  for (let count = 0; count < 4; count++) client.send(frame).catch(() => {});
+  await eventually(() => broker.seen('Produce').length === 1 && memory.usedBytes > 0);
+  await eventually(async () => {
+    await clock.advance(1000);
+    return client.isClosed && memory.usedBytes === 0;
+  });
+  expect(broker.seen('Produce')).toHaveLength(1);
 });
 
 it('logs one line, not one a client, while the broker is down', async () => {

@@ -21,8 +21,9 @@ const ADDRESS_CONFIGS = new Set([
 export async function readdress<Node extends BrokerNode>(
   nodes: readonly Node[],
   directory: BrokerDirectory,
+  scope: 'all' | 'some' = 'some',
 ): Promise<Node[]> {
-  await directory.learn(nodes);
+  await directory.learn(nodes, scope);
   return nodes.flatMap((node) => {
     const address = directory.advertised(node.nodeId);
     return address ? [{ ...node, ...address }] : [];
@@ -33,7 +34,7 @@ export async function hideInMetadata(
   response: ResponseOf<typeof Metadata>,
   directory: BrokerDirectory,
 ): Promise<ResponseOf<typeof Metadata>> {
-  return { ...response, brokers: await readdress(response.brokers, directory) };
+  return { ...response, brokers: await readdress(response.brokers, directory, 'all') };
 }
 
 export async function hideInEndpoints<Response extends Readonly<{ nodeEndpoints: readonly BrokerNode[] }>>(

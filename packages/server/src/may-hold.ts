@@ -1,6 +1,9 @@
-import { firstServedOffset } from '@hedgerow/reader';
-import { askLatest, type NamedPartition } from './broker-watermarks.js';
+import { firstServedOffset, OffsetTime } from '@hedgerow/reader';
+import { askOffsets, type NamedPartition } from './broker-watermarks.js';
 import type { Client, ServerContext } from './context.js';
+
+/** Tell the client that it is out of range, have it try again, or fetch from this later offset instead. */
+export type Verdict = 'out_of_range' | 'retry' | bigint;
 
 /** With the index down: could it hold records of this partition? */
 export function mayBeIndexed({ reader, archive }: ServerContext, partition: NamedPartition): boolean {
@@ -9,22 +12,40 @@ export function mayBeIndexed({ reader, archive }: ServerContext, partition: Name
 }
 
 /**
- * For offsets that the broker has called out of range: might we hold each, now or soon? A client answers out of
- * range by skipping data, so it is passed on only when both sides agree.
+ * For offsets that the broker has called out of range. A client answers that by skipping data, so it is passed on
+ * only when we are sure not to hold the offset, now or soon.
  */
-export async function mayHoldOffsets(
+export async function judgeOutOfRange(
   { server, upstream }: Client,
   partitions: readonly (NamedPartition & Readonly<{ offset: bigint }>)[],
-): Promise<boolean[]> {
+): Promise<Verdict[]> {
   const logs = await server.reader.confirmLogs(partitions);
-  if (!logs) return partitions.map((partition) => mayBeIndexed(server, partition));
+  if (!logs)
+    return partitions.map((partition) => (mayBeIndexed(server, partition) ? 'retry' : 'out_of_range'));
   const archived = partitions.filter((_, index) => logs[index]?.archived);
-  const latest = await askLatest(upstream, archived, 0);
-  return partitions.map((partition, index) => {
+  const earliest = await askOffsets(upstream, archived, OffsetTime.earliest);
+  const verdicts: Verdict[] = [];
+  for (const [index, partition] of partitions.entries()) {
+    const { offset } = partition;
     const log = logs[index];
-    if (!log || partition.offset < firstServedOffset(log)) return false;
-    if (partition.offset <= log.highWatermark) return true;
-    // Past the archive's end and before the broker's start is a gap, which the archiver is about to record.
-    return log.archived && partition.offset <= (latest(partition) ?? partition.offset);
-  });
+    if (!log || offset < firstServedOffset(log)) verdicts.push('out_of_range');
+    else if (!log.archived) verdicts.push(offset <= log.highWatermark ? 'retry' : 'out_of_range');
+    else if (offset < log.highWatermark) verdicts.push('retry');
+    else verdicts.push(await judgePastArchive(server, partition, offset, earliest(partition)));
+  }
+  return verdicts;
+}
+
+/** Between an archive's end and the broker's start, out of range would send a client round the archive again. */
+async function judgePastArchive(
+  { archive }: ServerContext,
+  partition: NamedPartition,
+  offset: bigint,
+  brokerStart: bigint | undefined,
+): Promise<Verdict> {
+  if (brokerStart === undefined) return 'retry';
+  if (offset >= brokerStart) return 'out_of_range';
+  // Unless they are known to be lost, the archiver may have these records in hand.
+  const lostUntil = await archive?.lostUntil(partition).catch(() => null);
+  return (lostUntil ?? 0n) >= brokerStart ? brokerStart : 'retry';
 }

@@ -152,7 +152,7 @@ export class Server {
     const { directory, clock, logger } = this.#context;
     try {
       const nodes = await describeBroker(this.#dialer, directory.anyBroker(), this.#usesSasl, clock);
-      await directory.learn(nodes);
+      await directory.learn(nodes, 'all');
       if (!this.#brokerAnswers) logger.info({}, 'The broker answers again');
       this.#brokerAnswers = true;
       return nodes.length;

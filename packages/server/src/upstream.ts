@@ -9,7 +9,7 @@ import {
   type ResponseOf,
   withLengthPrefix,
 } from '@hedgerow/protocol';
-import { freeBytes, reasonOf } from '@hedgerow/runtime';
+import { type Clock, DeadlineError, freeBytes, reasonOf } from '@hedgerow/runtime';
 import { HangUp } from './hang-up.js';
 
 /** For the requests that the reader makes up itself. Clients give the request that caused them 30 s. */
@@ -27,7 +27,11 @@ export class Upstream {
   clientId: string | null = null;
   #correlationId = 0;
 
-  constructor(readonly connection: KafkaConnection) {}
+  constructor(
+    readonly connection: KafkaConnection,
+    private readonly clock: Clock,
+    private readonly stallMs: number,
+  ) {}
 
   forward(frame: Buffer, timeoutMs: number): Promise<RawReply> {
     return this.#exchange(withLengthPrefix(frame), timeoutMs);
@@ -35,12 +39,12 @@ export class Upstream {
 
   /** For a frame that gets no reply. */
   send(frame: Buffer): Promise<void> {
-    return this.connection.send(withLengthPrefix(frame)).catch(brokerFailure);
+    return this.#write(withLengthPrefix(frame));
   }
 
   /** Resolves once all that was sent has left the process. */
   flushed(): Promise<void> {
-    return this.connection.send(NOTHING).catch(brokerFailure);
+    return this.#write(NOTHING);
   }
 
   async request<A extends Api>(
@@ -60,6 +64,14 @@ export class Upstream {
     const reply = await this.request(api, apiVersion, body);
     reply.release();
     return reply.body;
+  }
+
+  /** A broker that has stopped reading must not keep a frame's memory. */
+  #write(slices: readonly Buffer[]): Promise<void> {
+    const cancel = this.clock.after(this.stallMs, () =>
+      this.connection.destroy(new DeadlineError('A write to the broker', this.stallMs)),
+    );
+    return this.connection.send(slices).catch(brokerFailure).finally(cancel);
   }
 
   async #exchange(slices: readonly Buffer[], timeoutMs: number): Promise<RawReply> {

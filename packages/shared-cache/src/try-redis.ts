@@ -18,7 +18,7 @@ export async function tryRedis(settings: RedisSettings, clock: Clock): Promise<v
       await client.connect();
       // A replica refuses even a delete of nothing, and a cluster node refuses keys from different slots.
       const keys = Array.from({ length: settings.cluster ? 1 : 3 }, absentKey);
-      await client.eval("return redis.call('del', unpack(KEYS))", keys.length, ...keys);
+      await client.eval("return redis.call('unlink', unpack(KEYS))", keys.length, ...keys);
     });
   } catch (error) {
     throw new Error(explainFailure(settings, firstError ?? error));

@@ -94,7 +94,11 @@ class GcsStore implements ObjectStore {
       'x-goog-hash': `crc32c=${checksum.toString('base64')}`,
     };
     const path = `/upload${this.#objects}?uploadType=media&name=${encodeURIComponent(key)}`;
-    await this.#exchange({ method: 'POST', path, headers, body: parts }, signal);
+    const stored = await this.#exchange({ method: 'POST', path, headers, body: parts }, signal);
+    // Any web server can say 200. Taking that for a stored object would lose records.
+    if ((stored as { name?: string } | null)?.name !== key) {
+      throw new StoreError('denied', 'An upload was not confirmed: check inkless.storage.gcs.endpoint.url');
+    }
   }
 
   delete(key: string, signal: AbortSignal): Promise<void> {

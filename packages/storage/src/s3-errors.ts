@@ -43,6 +43,10 @@ function describeS3({ bucket, region, credentials }: S3Settings, bucketRegion: s
     endpointKey: 'inkless.storage.s3.endpoint.url and inkless.storage.s3.path.style.access.enabled',
     refusals: {
       NoSuchKey: ['missing', 'no such object'],
+      InvalidRequest: [
+        'denied',
+        'the request was refused; a bucket with Object Lock needs inkless.storage.aws.checksum.check.enabled=true',
+      ],
       NoSuchBucket: badBucket,
       InvalidBucketName: badBucket,
       PermanentRedirect: wrongRegion,

@@ -36,12 +36,13 @@ export class Janitor {
     await this.#running;
   }
 
-  /** Resolves with the number of objects deleted. After a failure, the rest wait for the next run. */
+  /** Resolves with the number of objects deleted. It goes on past a failure, and then rejects with it. */
   async runOnce(): Promise<number> {
     const { index } = this.dependencies;
     const { graceMs, orphanAgeMs, maxFilesPerCycle } = this.settings;
     await index.sweep(orphanAgeMs);
     let deleted = 0;
+    let failure: PromiseRejectedResult | undefined;
     while (deleted < maxFilesPerCycle && !this.#stopping.signal.aborted) {
       const keys = await index.listDeletableFiles(
         graceMs,
@@ -49,10 +50,15 @@ export class Janitor {
       );
       if (keys.length === 0) break;
       const results = await Promise.allSettled(keys.map((key) => this.#delete(key)));
-      await index.forgetFiles(keys.filter((_, position) => results[position]?.status === 'fulfilled'));
-      for (const result of results) if (result.status === 'rejected') throw result.reason;
-      deleted += keys.length;
+      const gone = keys.filter((_, position) => results[position]?.status === 'fulfilled');
+      await index.forgetFiles(gone);
+      // To the back of the queue, or one object under a hold would keep all others waiting.
+      await index.postponeFiles(keys.filter((key) => !gone.includes(key)));
+      failure ??= results.find((result) => result.status === 'rejected');
+      deleted += gone.length;
+      if (gone.length === 0) break;
     }
+    if (failure) throw failure.reason;
     return deleted;
   }
 

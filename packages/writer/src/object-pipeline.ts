@@ -12,8 +12,8 @@ export type UploadSettings = Pick<
 >;
 
 const UPLOAD_BASE_TIMEOUT_MS = 10_000;
-/** About 256 KiB a second. */
-const SLOWEST_UPLOAD_BYTES_PER_MS = 256;
+/** Later objects wait behind a stalled one, so the first attempt must make 4 MiB/s; the last, 256 KiB/s. */
+const UPLOAD_BYTES_PER_MS = { first: 4096, slowest: 256 };
 const MAX_BACKOFF_MS = 5000;
 
 /** Uploads objects side by side, and commits them one at a time in the order that they were submitted. */
@@ -57,16 +57,20 @@ export class ObjectPipeline {
     const { index, store, clock, objectKeyPrefix } = this.dependencies;
     const key = [objectKeyPrefix, index.id, randomUUID()].filter(Boolean).join('/');
     const size = totalBytes(parts);
-    const timeoutMs = UPLOAD_BASE_TIMEOUT_MS + Math.ceil(size / SLOWEST_UPLOAD_BYTES_PER_MS);
     await index.beginUpload(key);
     for (let attempt = 1; ; attempt++) {
+      const { first, slowest } = UPLOAD_BYTES_PER_MS;
+      const isLast = attempt >= this.settings.maxUploadAttempts;
+      const timeoutMs =
+        UPLOAD_BASE_TIMEOUT_MS +
+        Math.ceil(size / (isLast ? slowest : Math.max(slowest, first / 4 ** (attempt - 1))));
       try {
         // Every attempt writes the same bytes, so one that lands late does no harm.
         await withDeadline(clock, timeoutMs, 'An upload', (signal) => store.write(key, parts, signal));
         return { key, size };
       } catch (error) {
         const hopeless = error instanceof StoreError && error.kind === 'denied';
-        if (hopeless || attempt >= this.settings.maxUploadAttempts) throw error;
+        if (hopeless || isLast) throw error;
         const { uploadBackoffMs } = this.settings;
         await sleep(
           clock,

@@ -196,7 +196,17 @@ describe('Janitor', () => {
     await clock.advance(500);
     bench.store.beforeDelete = jest.fn().mockRejectedValueOnce(new StoreError('throttled', 'slow down'));
     await expect(janitor.runOnce()).rejects.toThrow('slow down');
+    await clock.advance(500);
     expect([await janitor.runOnce(), bench.store.objects.size]).toEqual([1, 0]);
+  });
+
+  it('goes on past an object that cannot be deleted', async () => {
+    for (let count = 0; count < 19; count++) await append(batchOf('a'));
+    await bench.index.trim(first, 38n);
+    await clock.advance(500);
+    bench.store.beforeDelete = jest.fn().mockRejectedValueOnce(new StoreError('denied', 'on hold'));
+    await expect(new Janitor(JANITOR, bench).runOnce()).rejects.toThrow('on hold');
+    expect(bench.store.objects.size).toBe(1);
   });
 
   it('makes a commit fail rather than point at an object that it has deleted', async () => {

@@ -91,7 +91,7 @@ async function checkBrokerPorts(
   });
   const taken: number[] = [];
   for (const port of directory.possiblePorts) await tryOwn(port).catch(() => taken.push(port));
-  await directory.learn(nodes);
+  await directory.learn(nodes, 'all');
   const portless = nodes.filter(({ nodeId }) => !directory.advertised(nodeId)).map(({ nodeId }) => nodeId);
   const remedy = 'Move reader.listeners, or give the broker another port in reader.broker.ports';
   const cause = taken.length > 0 ? `another program has port ${taken.join(', ')}` : 'two ids map to one port';

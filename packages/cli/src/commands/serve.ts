@@ -4,6 +4,9 @@ import { type CommonOptions, configSource } from '../config-source.js';
 import { startReadPath } from '../read-path.js';
 import { runService, type Service } from '../service.js';
 
+/** No archiver holds fetched records this long without committing them. */
+const ARCHIVER_SILENCE_MS = 60 * 60 * 1000;
+
 export function serve(file: string, options: CommonOptions): Promise<void> {
   return runService({
     source: configSource('serve', file, options),
@@ -29,6 +32,7 @@ function archivePort({ config, clock, logger }: Service, index: BatchIndex): Arc
   const { topics, includesTopic } = config.archive;
   return {
     mayHold: (name) => topics.length === 0 || includesTopic(name),
+    lostUntil: (partition) => index.lostUntil(partition, clock.epochMs() - ARCHIVER_SILENCE_MS),
     async trim(partition, offset) {
       const [log] = await index.confirmLogs([partition]);
       if (!log?.archived) return null;

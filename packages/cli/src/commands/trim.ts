@@ -21,7 +21,11 @@ export async function trim(file: string, options: TrimOptions): Promise<void> {
         `"${topic}" has been re-created, and has several archives. Give --topic one of their ids: ${ids}`,
       );
     }
-    const start = await index.trim(archive, options.offset === 'end' ? archive.nextOffset : options.offset);
+    const offset = options.offset === 'end' ? archive.nextOffset : options.offset;
+    if (offset > archive.nextOffset) {
+      throw new Error(`the archive ends at offset ${archive.nextOffset}. To empty it, give --offset end`);
+    }
+    const start = await index.trim(archive, offset);
     process.stdout.write(`The archive of ${archive.topicName}-${partition} now starts at offset ${start}.\n`);
   } finally {
     await index.close();

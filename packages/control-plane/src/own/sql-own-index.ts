@@ -184,6 +184,15 @@ export class SqlOwnIndex extends SqlBatchIndex implements OwnIndex {
     return rows.map(([key]) => String(key));
   }
 
+  async postponeFiles(keys: readonly string[]): Promise<void> {
+    for (const key of keys) {
+      await this.#write('UPDATE files SET state_since = $1 WHERE object_key = $2', [
+        this.#clock.epochMs(),
+        key,
+      ]);
+    }
+  }
+
   forgetFiles(keys: readonly string[]): Promise<void> {
     return this.#database.transaction(async (transaction) => {
       for (const key of keys) {

@@ -309,6 +309,20 @@ export function describeOwnIndex(freshSettings: () => Promise<IndexSettings>) {
       expect(await gapsOf(log)).toEqual([]);
     });
 
+    it('knows how far past its end an archive will never hold', async () => {
+      const log = await newArchive();
+      const endless = 2n ** 63n - 1n;
+      await archive(log, 0n, 9n);
+      expect([await index.lostUntil(log, nowMs), await index.lostUntil(log, nowMs + 1)]).toEqual([
+        null,
+        endless,
+      ]);
+      await index.recordGap({ ...log, startOffset: 10n, endOffset: 50n });
+      expect(await index.lostUntil(log, nowMs)).toBe(50n);
+      await index.stopArchive(log, { reason: 'diverged', withhold: false });
+      expect(await index.lostUntil(log, nowMs)).toBe(endless);
+    });
+
     it('trims to the exact offset, keeps a straddling row, and never goes back', async () => {
       const log = await newArchive();
       const [first, second] = [await archive(log, 0n, 9n), await archive(log, 10n, 19n)];

@@ -59,6 +59,26 @@ describe('a fetch of served and forwarded partitions', () => {
     expect((await polling).outcomes).toEqual(outcomes);
   });
 
+  it('does not let a broker that is slow to say nothing throttle a catch-up', async () => {
+    const { broker, fetch, clock } = await rig();
+    const { Fetch: answer } = broker.answers;
+    broker.answers.Fetch = (request) =>
+      new Promise((resolve) => clock.after(100, () => resolve(answer(request))));
+    for (let round = 0; round < 3; round++)
+      expect((await fetch({ served: [0], classic: [0] })).outcomes).toEqual(['records', 'empty']);
+    expect(broker.seen('Fetch')).toHaveLength(1);
+    await clock.advance(400);
+    await fetch({ served: [0], classic: [0] });
+    expect(broker.seen('Fetch')).toHaveLength(2);
+  });
+
+  it('asks the index nothing about partitions that do not exist', async () => {
+    const { fetch, index } = await rig();
+    const findBatches = jest.spyOn(index, 'findBatches');
+    await fetch({ served: [0, 0, 0, 0] });
+    expect(findBatches.mock.calls[0][0].map(({ partition }) => partition)).toEqual([0, 1]);
+  });
+
   it('carries one oversized batch at most, from each side in turn', async () => {
     const { broker, fetch } = await rig();
     broker.fetched = withRecords;
@@ -94,6 +114,15 @@ describe('out of range', () => {
     expect((await fetch({ served: [1, 1] })).outcomes).toEqual([STORAGE, OUT_OF_RANGE]);
   });
 
+  it('is not passed on in an outage for a partition that may have been archived since it was last read', async () => {
+    const { broker, fetch, index, clock } = await rig({ archived: true });
+    await fetch({ served: [0, 0] });
+    await clock.advance(60_000);
+    index.down = true;
+    broker.fetched = outOfRange;
+    expect((await fetch({ served: [1, 1] })).outcomes).toEqual([STORAGE, STORAGE]);
+  });
+
   it('is not passed on between an archive’s end and the broker’s start', async () => {
     const { broker, fetch } = await rig({ archived: true });
     Object.assign(broker, { fetched: outOfRange, listed: () => ({ offset: 100n }) });
@@ -101,6 +130,20 @@ describe('out of range', () => {
     expect((await fetch({ served: [101] })).outcomes).toEqual([OUT_OF_RANGE]);
   });
 });
+
+it.each([
+  [100n, 'records'],
+  [60n, STORAGE],
+])(
+  'with offsets lost until %d, a fetch between an archive’s end and a broker’s start at 100 gets %s',
+  async (lostUntil, outcome) => {
+    const { broker, fetch, index } = await rig({ archived: true });
+    index.lostUntil = lostUntil;
+    broker.listed = () => ({ offset: 100n });
+    broker.fetched = ({ fetchOffset }) => (fetchOffset < 100n ? outOfRange() : withRecords());
+    expect((await fetch({ served: [2] })).outcomes).toEqual([outcome]);
+  },
+);
 
 describe('when the store fails', () => {
   it('takes the records from the broker, in the same fetch', async () => {

@@ -1,6 +1,6 @@
 import { ErrorCode, Fetch, type ResponseOf, totalBytes } from '@hedgerow/protocol';
 import { groupByTopic, indexByTopic } from '../group-by-topic.js';
-import { mayHoldOffsets } from '../may-hold.js';
+import { judgeOutOfRange } from '../may-hold.js';
 import { OWN_REQUEST_TIMEOUT_MS } from '../upstream.js';
 import type { FetchCall, PlacedSlot, Slot } from './slots.js';
 
@@ -33,6 +33,7 @@ export async function fetchFromBroker(
   slots: readonly Slot[],
   maxWaitMs: number,
   maxBytes: number,
+  mayJumpGaps = true,
 ): Promise<BrokerShare> {
   const { client, request, apiVersion, by } = call;
   const topics = groupByTopic(
@@ -79,11 +80,20 @@ export async function fetchFromBroker(
 
   if (outOfRange.length > 0) {
     const places = outOfRange.map(({ place }) => place);
-    const held = await mayHoldOffsets(client, places).catch((error: unknown) => {
+    const verdicts = await judgeOutOfRange(client, places).catch((error: unknown) => {
       release();
       throw error;
     });
-    for (const [index, slot] of outOfRange.entries()) if (!held[index]) slot.refusal = null;
+    for (const [index, slot] of outOfRange.entries()) {
+      const verdict = verdicts[index];
+      if (verdict === 'out_of_range') slot.refusal = null;
+      else if (typeof verdict === 'bigint') slot.asked = { ...slot.asked, fetchOffset: verdict };
+    }
+    if (mayJumpGaps && verdicts.some((verdict) => typeof verdict === 'bigint')) {
+      release();
+      for (const slot of slots) slot.response = slot.refusal = null;
+      return fetchFromBroker(call, slots, maxWaitMs, maxBytes, false);
+    }
   }
 
   const hasNews =

@@ -1,3 +1,4 @@
+import { READ_COMMITTED } from '@hedgerow/protocol';
 import type { FetchResult } from '@hedgerow/reader';
 import type { FetchCall, PlacedSlot } from './slots.js';
 
@@ -9,7 +10,6 @@ export type ReaderLimits = Readonly<{
   withinMs?: number;
 }>;
 
-const READ_COMMITTED = 1;
 const TIME_IS_UP = new Error('The other side of the fetch is due its turn');
 
 /** Serves the slots from object storage. One that turns out to be the broker's gets a reason and no response. */

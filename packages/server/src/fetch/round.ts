@@ -1,14 +1,17 @@
 import type { Fetch, ResponseOf } from '@hedgerow/protocol';
 import type { FetchResult } from '@hedgerow/reader';
 import { type BrokerShare, failedToRead, fetchFromBroker } from './from-broker.js';
-import { fetchFromReader } from './from-reader.js';
-import { assignSlots, type FetchCall, isServed, type Slot } from './slots.js';
+import { fetchFromReader, type ReaderLimits } from './from-reader.js';
+import { assignSlots, type FetchCall, isServed, type PlacedSlot, type Slot } from './slots.js';
 
 /**
  * A broker takes one request at a time on a connection, so a long poll there would block all else. A mixed fetch
  * asks it without waiting, waits this long on the reader's side, and goes round again.
  */
 const MIXED_WAIT_MS = 30;
+/** Inkless holds an empty fetch for 100 ms whatever it is asked, which would throttle a catch-up beside it. */
+const SLOW_BROKER_MS = 50;
+const SKIP_BROKER_MS = 400;
 /** One forwarded response takes at most this share of the memory budget. */
 const FORWARDED_SHARE = 1 / 8;
 
@@ -65,23 +68,54 @@ export class Round {
         brokerMaxBytes,
       );
     } else {
-      const half = Math.min(brokerMaxBytes, Math.ceil(request.maxBytes / 2));
-      this.#broker = await fetchFromBroker(call, forwarded, 0, half);
-      this.#reader = await fetchFromReader(call, served, {
-        maxWaitMs: Math.min(maxWaitMs, MIXED_WAIT_MS),
-        minBytes: this.#broker.hasNews ? 0 : minBytes,
-        maxBytes: Math.max(0, request.maxBytes - this.#broker.bytes),
-        withinMs: MIXED_WAIT_MS,
-      });
-      // Each side may send one batch past its limit, but a response may hold only one such.
-      if (this.#broker.bytes > 0 && this.#reader.bytes > 0 && this.bytes > request.maxBytes) {
-        client.brokerGoesFirst = !client.brokerGoesFirst;
-        for (const slot of client.brokerGoesFirst ? served : forwarded) {
-          slot.response &&= { ...slot.response, records: [], abortedTransactions: null };
-        }
-      }
+      await this.#runMixed(served, forwarded, { maxWaitMs, minBytes, maxBytes: brokerMaxBytes });
     }
     this.handedOver = served.some((slot) => !isServed(slot));
+  }
+
+  async #runMixed(
+    served: readonly PlacedSlot[],
+    forwarded: readonly Slot[],
+    limits: ReaderLimits,
+  ): Promise<void> {
+    const { call } = this;
+    const { request, client } = call;
+    const { clock } = client.server;
+    const askedAt = clock.now();
+    const briefly = { maxWaitMs: Math.min(limits.maxWaitMs, MIXED_WAIT_MS), withinMs: MIXED_WAIT_MS };
+    if (askedAt < client.skipBrokerUntil) {
+      this.#reader = await fetchFromReader(call, served, {
+        ...briefly,
+        minBytes: 0,
+        maxBytes: request.maxBytes,
+      });
+      if (this.#reader.bytes === 0) client.skipBrokerUntil = 0;
+      return;
+    }
+
+    this.#broker = await fetchFromBroker(
+      call,
+      forwarded,
+      0,
+      Math.min(limits.maxBytes, Math.ceil(request.maxBytes / 2)),
+    );
+    const tookMs = clock.now() - askedAt;
+    this.#reader = await fetchFromReader(call, served, {
+      ...briefly,
+      minBytes: this.#broker.hasNews ? 0 : limits.minBytes,
+      maxBytes: Math.max(0, request.maxBytes - this.#broker.bytes),
+    });
+    if (this.#reader.bytes === 0) return;
+    if (!this.#broker.hasNews && tookMs > SLOW_BROKER_MS && !forwarded.some(failedToRead)) {
+      client.skipBrokerUntil = clock.now() + SKIP_BROKER_MS;
+    }
+    // Each side may send one batch past its limit, but a response may hold only one such.
+    if (this.#broker.bytes > 0 && this.bytes > request.maxBytes) {
+      client.brokerGoesFirst = !client.brokerGoesFirst;
+      for (const slot of client.brokerGoesFirst ? served : forwarded) {
+        slot.response &&= { ...slot.response, records: [], abortedTransactions: null };
+      }
+    }
   }
 
   release(): void {

@@ -21,11 +21,11 @@ export type FetchCall = Readonly<{
 export type Slot = {
   /** The name or the id, as the client gave it. */
   readonly topic: string;
-  readonly asked: FetchRequest['topics'][number]['partitions'][number];
+  asked: FetchRequest['topics'][number]['partitions'][number];
   /** Set when the broker lets the client see the topic. */
-  readonly place: (PartitionRequest & Grant) | null;
+  readonly place: (PartitionRequest & Pick<Grant, 'name'>) | null;
   /** `null` when the reader serves it. */
-  reason: ForwardReason | 'denied' | 'index_behind' | null;
+  reason: ForwardReason | 'denied' | 'index_behind' | 'not_leader' | null;
   log: PartitionLog | null;
   response: PartitionResponse | null;
   /** The error to send if neither side could serve it and the fetch has nothing else to give. */
@@ -48,7 +48,9 @@ export async function assignSlots(call: FetchCall): Promise<Slot[]> {
   const { session, upstream, server } = client;
   let slots = await authorize(call, GRANT_MAX_AGE_MS);
   // A topic that was re-created keeps its name, and its consumers start over.
-  if (by === 'name' && session.restarts(slots.filter(isServed).map(({ place }) => place))) {
+  const mayBeRecreated = by === 'name' && session.restarts(slots.filter(isServed).map(({ place }) => place));
+  const mayHaveGrown = slots.some(({ reason }) => reason === 'not_indexed');
+  if (mayBeRecreated || mayHaveGrown) {
     slots = await authorize(call, FRESH_GRANT_MAX_AGE_MS);
   }
 
@@ -67,7 +69,7 @@ export async function assignSlots(call: FetchCall): Promise<Slot[]> {
     return needsBroker ? [{ topicId, partition, name, log: route.log, slot }] : [];
   });
   // This broker no longer leads them. Its own answer tells the client so.
-  for (const { slot } of await server.watermarks.refresh(upstream, compared)) slot.reason = 'beyond_end';
+  for (const { slot } of await server.watermarks.refresh(upstream, compared)) slot.reason = 'not_leader';
   for (const { slot, log } of compared) {
     if (server.watermarks.isIndexBehind(slot.place, log)) slot.reason = 'index_behind';
   }
@@ -85,10 +87,10 @@ async function authorize(call: FetchCall, maxAgeMs: number): Promise<Slot[]> {
     // As at a broker, the last mention of a partition counts.
     for (const asked of call.request.topics[index]?.partitions ?? []) {
       const { partition, fetchOffset: offset, partitionMaxBytes: maxBytes } = asked;
-      const place = grant
-        ? { topicId: grant.topicId, name: grant.name, mayRead: grant.mayRead, partition, offset, maxBytes }
-        : null;
-      const reason = grant?.mayRead ? null : 'denied';
+      const place = grant ? { topicId: grant.topicId, name: grant.name, partition, offset, maxBytes } : null;
+      // A partition that does not exist gets no cursor, so that naming many costs nothing.
+      const exists = partition >= 0 && partition < (grant?.partitionCount ?? 0);
+      const reason = grant?.mayRead ? (exists ? null : 'not_indexed') : 'denied';
       partitions.set(partition, { topic, asked, place, reason, log: null, response: null, refusal: null });
     }
   }

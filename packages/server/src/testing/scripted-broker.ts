@@ -76,7 +76,16 @@ export async function startScriptedBroker() {
             topicId === ZERO_UUID ? topic.name === name : topic.topicId === topicId,
           );
           return known?.operations
-            ? { ...known, topicAuthorizedOperations: known.operations, partitions: [] }
+            ? {
+                ...known,
+                topicAuthorizedOperations: known.operations,
+                partitions: [0, 1].map((partitionIndex) => ({
+                  partitionIndex,
+                  leaderId: 1,
+                  replicaNodes: [],
+                  isrNodes: [],
+                })),
+              }
             : { errorCode: 29, name, topicId, partitions: [] };
         }),
       }),

@@ -7,6 +7,7 @@ import {
   Fetch,
   lastOffset,
   producerId,
+  READ_COMMITTED,
   type ResponseOf,
 } from '@hedgerow/protocol';
 import { reasonOf, sleep } from '@hedgerow/runtime';
@@ -27,7 +28,6 @@ type Asked = Readonly<{
   verifying: boolean;
 }>;
 
-const READ_COMMITTED = 1;
 const MAX_WAIT_MS = 250;
 const MAX_FETCH_BYTES = 4 * 1024 * 1024;
 const IDLE_MS = 50;

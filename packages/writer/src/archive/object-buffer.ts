@@ -30,10 +30,6 @@ type Pending = {
 
 /** Gathers what all brokers send into objects, each partition's batches together. */
 export class ObjectBuffer {
-  /** An object closes once it reaches this size. */
-  readonly objectBytes: number;
-  readonly #maxHeldBytes: number;
-  readonly #flushMs: number;
   readonly #context: ArchiveContext;
   readonly #pipeline: ObjectPipeline;
   readonly #storing = new Set<Promise<void>>();
@@ -44,15 +40,23 @@ export class ObjectBuffer {
   #cancelTimer: Cancel | null = null;
 
   constructor(
-    settings: UploadSettings & Readonly<{ flushBytes: number; flushMs: number }>,
+    private readonly settings: UploadSettings & Readonly<{ flushBytes: number; flushMs: number }>,
     context: ArchiveContext,
   ) {
-    const { limitBytes } = context.budget;
-    this.objectBytes = Math.min(settings.flushBytes, Math.floor(limitBytes / 4));
-    this.#maxHeldBytes = Math.min(this.objectBytes * (settings.uploadConcurrency + 1), limitBytes / 2);
-    this.#flushMs = settings.flushMs;
     this.#context = context;
     this.#pipeline = new ObjectPipeline(settings, context);
+  }
+
+  /** An object closes once it reaches this size. It follows the budget, which can change. */
+  get objectBytes(): number {
+    return Math.min(this.settings.flushBytes, Math.floor(this.#context.budget.limitBytes / 4));
+  }
+
+  get #maxHeldBytes(): number {
+    return Math.min(
+      this.objectBytes * (this.settings.uploadConcurrency + 1),
+      this.#context.budget.limitBytes / 2,
+    );
   }
 
   /** Keeps fetches from running ahead of a slow store. */
@@ -85,7 +89,7 @@ export class ObjectBuffer {
     this.#bufferedBytes += reply.frame.length;
     this.#heldBytes += reply.frame.length;
     if (this.#bufferedBytes >= this.objectBytes) this.#flush();
-    else this.#cancelTimer ??= this.#context.clock.after(this.#flushMs, () => this.#flush());
+    else this.#cancelTimer ??= this.#context.clock.after(this.settings.flushMs, () => this.#flush());
   }
 
   /** Stores what is buffered, and waits for every object under way. */

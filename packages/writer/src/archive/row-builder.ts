@@ -97,7 +97,8 @@ export class RowBuilder {
 
   #rowWithRoom(size: number, baseOffset: bigint): OpenRow {
     const last = this.#rows.at(-1);
-    if (last && last.byteSize + size <= MAX_ROW_BYTES) return last;
+    // A gap ends a row, so that the reader can end a response there.
+    if (last && last.byteSize + size <= MAX_ROW_BYTES && baseOffset === last.lastOffset + 1n) return last;
     const row = {
       baseOffset,
       lastOffset: baseOffset,
