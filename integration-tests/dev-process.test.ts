@@ -1,8 +1,8 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { encodeRequest, Fetch } from '@hedgerow/protocol';
+import { runKcat } from '@hedgerow/testkit/clients';
 import {
-  Child,
   describeWith,
   eventually,
   type Hedgerow,
@@ -130,7 +130,7 @@ describeWith(['kcat'], 'librdkafka', () => {
   it('turns on current record batches, compression and a recent Fetch version', async () => {
     const dev = await startHedgerow('dev', {}, { args: ['--sample'] });
     const args = ['-b', dev.address, '-C', '-t', 'sample', '-c', '1', '-d', 'feature,protocol'];
-    const { stderr } = await new Child({ program: 'kcat', args }).wait(30_000).finally(() => dev.stop());
+    const { stderr } = await runKcat(args).finally(() => dev.stop());
     for (const feature of ['MsgVer2', 'LZ4', 'ZSTD']) expect(stderr).toContain(`Enabling feature ${feature}`);
     expect(stderr).toMatch(/Sent FetchRequest \(v1[1-9]/);
   });

@@ -32,6 +32,12 @@ export class MemoryGovernor {
     this.#check();
   }
 
+  setLimit(limitBytes: number): void {
+    this.limitBytes = limitBytes;
+    this.stop();
+    this.#check();
+  }
+
   stop(): void {
     this.#cancel();
   }

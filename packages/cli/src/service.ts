@@ -61,7 +61,7 @@ export async function runService({ source, http, start }: ServiceOptions): Promi
   const instruments = observeProcess(createInstruments(meter, processInstruments), governor);
   const stopSteps: (() => unknown)[] = [() => governor.stop(), () => tracing?.shutdown().catch(() => {})];
   const reloadSteps: ((config: Config) => unknown)[] = [
-    (next) => Object.assign(governor, { limitBytes: next.memoryMaxBytes }),
+    (next) => governor.setLimit(next.memoryMaxBytes),
     (next) => Object.assign(logger, { level: next.logLevel }),
   ];
   for (const warning of loaded.warnings) logger.warn({}, formatProblem(warning));
