@@ -8,7 +8,7 @@ import type { Span } from './plan.js';
 import { Track } from './track.js';
 
 /** The window is `gain` times what the consumer took in about this long, so a seek or a pause wastes little. */
-const RECENT_MS = 1000;
+const RECENT_MS = 300;
 const GAIN = { lowest: 0.125, initial: 2, highest: 4 };
 
 /** One client's reads: its place in the lanes' fair queues, its tracks, and its read-ahead window. */

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import {
   DeleteObjectCommand,
@@ -7,6 +8,7 @@ import {
   S3Client,
 } from '@aws-sdk/client-s3';
 import type { S3Settings } from '@hedgerow/config';
+import { crc32 } from '@node-rs/crc32';
 import { buildQueryString, HttpResponse } from '@smithy/core/protocols';
 import { ConnectionPool, type HttpCall, publicUrl } from './connection-pool.js';
 import { rangeHeader, receiveDocument, receiveRange, succeeded } from './http-body.js';
@@ -20,7 +22,10 @@ import { ignoringMissing, storeCall } from './store-call.js';
 /** Travels with a command's input: given as an option, a signal makes the SDK rebuild its middleware each call. */
 const SIGNAL = Symbol('signal');
 
-type SignedRequest = Omit<HttpCall, 'body'> & { query: Record<string, string>; body?: Uint8Array };
+/** An upload's parts go round the SDK too: joining them into its one body costs more than signing them. */
+const PARTS = Symbol('parts');
+
+type SignedRequest = Omit<HttpCall, 'body'> & { query: Record<string, string> };
 
 export async function openS3Store(settings: S3Settings, options: StoreOptions): Promise<ObjectStore> {
   // The SDK's version is pinned to one that supports Node 20, so its notice would only clutter the log.
@@ -36,7 +41,7 @@ export async function openS3Store(settings: S3Settings, options: StoreOptions): 
     requestHandler: { requestTimeout: CREDENTIALS_TIMEOUT_MS, throwOnRequestTimeout: true },
     cacheMiddleware: true,
     expectContinueHeader: false,
-    requestChecksumCalculation: settings.verifyChecksums ? 'WHEN_SUPPORTED' : 'WHEN_REQUIRED',
+    requestChecksumCalculation: 'WHEN_REQUIRED',
     // Some stores send the whole object's checksum with a range. Record batches carry their own.
     responseChecksumValidation: 'WHEN_REQUIRED',
   });
@@ -47,6 +52,7 @@ export async function openS3Store(settings: S3Settings, options: StoreOptions): 
 class S3Store implements ObjectStore {
   readonly identity: string;
   readonly #bucket: string;
+  readonly #sendsChecksums: boolean;
   readonly #client: S3Client;
   readonly #pool: ConnectionPool;
   readonly #explain: (error: unknown) => StoreError;
@@ -55,14 +61,23 @@ class S3Store implements ObjectStore {
     const place = settings.endpoint ? publicUrl(settings.endpoint) : settings.region;
     this.identity = `s3://${settings.bucket} at ${place}`;
     this.#bucket = settings.bucket;
+    this.#sendsChecksums = settings.verifyChecksums;
     this.#client = client;
     this.#pool = pool;
     this.#explain = (error) => explainS3Error(settings, error);
+    client.middlewareStack.add(
+      (next) => (call) => {
+        const parts = partsOf(call.input);
+        if (parts) (call.request as SignedRequest).headers['x-amz-content-sha256'] = sha256(parts);
+        return next(call);
+      },
+      { step: 'build', name: 'payloadHash' },
+    );
     // The innermost step, in place of the SDK's HTTP handler.
     client.middlewareStack.add(
       () =>
         async ({ input, request }) => ({
-          response: await send(pool, request as SignedRequest, signalOf(input)),
+          response: await send(pool, request as SignedRequest, partsOf(input), signalOf(input)),
         }),
       { step: 'deserialize', priority: 'low', name: 'connectionPool' },
     );
@@ -83,7 +98,9 @@ class S3Store implements ObjectStore {
 
   write(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<void> {
     return storeCall(signal, this.#explain, async () => {
-      const input = this.#input({ Key: key, Body: Buffer.concat(parts) }, signal);
+      const ContentLength = parts.reduce((sum, part) => sum + part.length, 0);
+      const ChecksumCRC32 = this.#sendsChecksums ? checksum(parts) : undefined;
+      const input = this.#input({ Key: key, ContentLength, ChecksumCRC32, [PARTS]: parts }, signal);
       const { ETag } = await this.#client.send(new PutObjectCommand(input));
       // Any web server can say 200. Taking that for a stored object would lose records.
       if (!ETag)
@@ -128,15 +145,30 @@ function signalOf(input: object): AbortSignal {
   return Reflect.get(input, SIGNAL) ?? AbortSignal.timeout(CREDENTIALS_TIMEOUT_MS);
 }
 
+function partsOf(input: object): readonly Uint8Array[] | undefined {
+  return Reflect.get(input, PARTS);
+}
+
+function sha256(parts: readonly Uint8Array[]): string {
+  return parts.reduce((hash, part) => hash.update(part), createHash('sha256')).digest('hex');
+}
+
+function checksum(parts: readonly Uint8Array[]): string {
+  const bytes = Buffer.alloc(4);
+  bytes.writeUInt32BE(parts.reduce((crc, part) => crc32(part, crc), 0));
+  return bytes.toString('base64');
+}
+
 async function send(
   pool: ConnectionPool,
   request: SignedRequest,
+  parts: readonly Uint8Array[] | undefined,
   signal: AbortSignal,
 ): Promise<HttpResponse> {
-  const { method, protocol, hostname, port, headers, body } = request;
+  const { method, protocol, hostname, port, headers } = request;
   const query = buildQueryString(request.query);
   const path = query ? `${request.path}?${query}` : request.path;
-  const call = { method, protocol, hostname, port, path, headers, body: body && [body] };
+  const call = { method, protocol, hostname, port, path, headers, body: parts };
   const response = await pool.send(call, signal);
   const statusCode = response.statusCode ?? 0;
   if (headers.range && succeeded(response)) {
