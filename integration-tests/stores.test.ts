@@ -11,7 +11,7 @@ import {
 } from '@hedgerow/testkit/services';
 import { settingsFor } from '../packages/storage/src/testing/scripted-server.js';
 import { storeContract } from '../packages/storage/src/testing/store-contract.js';
-import { listAll, never, open, readAll } from '../packages/storage/src/testing/store-helpers.js';
+import { never, open, readAll } from '../packages/storage/src/testing/store-helpers.js';
 
 async function using(settings, work) {
   const store = await open(settings);
@@ -24,7 +24,7 @@ function expectAllDenied(settings, advice) {
     await expect(readAll(store, 'a', 0, 1)).rejects.toMatchObject(denied);
     await expect(store.write('a', [Buffer.from('x')], never)).rejects.toMatchObject(denied);
     await expect(store.delete('a', never)).rejects.toMatchObject(denied);
-    await expect(listAll(store, '')).rejects.toMatchObject(denied);
+    await expect(store.probe(never)).rejects.toMatchObject(denied);
   });
 }
 
@@ -60,15 +60,6 @@ describeWith(['minio'], 'the S3 store on MinIO', () => {
   });
 
   it('works with checksums on', () => expectRoundTrip(settings({ verifyChecksums: true })));
-
-  it('lists more objects than fit on a page', () =>
-    using(settings(), async (store) => {
-      const keys = Array.from({ length: 1010 }, (_, index) => `many/${String(index).padStart(4, '0')}`);
-      await Promise.all(
-        keys.map((key) => store.write(key, [Buffer.from('x')], new AbortController().signal)),
-      );
-      expect((await listAll(store, 'many/')).map((object) => object.key)).toEqual(keys);
-    }));
 });
 
 describeWith(['fake-gcs'], 'the GCS store on fake-gcs-server', () => {

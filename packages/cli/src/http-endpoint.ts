@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
 import type { HostPort } from '@hedgerow/config';
 
-export type EndpointOptions = Readonly<{ scrape: () => Promise<string>; isReady: () => boolean }>;
+type EndpointOptions = Readonly<{ scrape: () => Promise<string>; isReady: () => boolean }>;
 
 const MAX_CONNECTIONS = 100;
 

@@ -8,7 +8,7 @@ import { warnOfMistakes } from './check/start-up.js';
 import { listenFailure } from './listen-failure.js';
 import type { Service } from './service.js';
 
-export type ReadPathOptions = Readonly<{
+type ReadPathOptions = Readonly<{
   index: BatchIndex;
   broker: BrokerSettings;
   archive: ArchivePort | null;

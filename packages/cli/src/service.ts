@@ -39,7 +39,7 @@ export type Service = Readonly<{
   onReload: (apply: (config: Config) => unknown) => void;
 }>;
 
-export type ServiceOptions = Readonly<{
+type ServiceOptions = Readonly<{
   source: ConfigSource;
   http: (config: Config) => readonly [key: string, address: HostPort];
   /** Builds and starts the parts. It gives the text that tells a person what is running. */

@@ -5,12 +5,13 @@ import {
   FrameReader,
   ProtocolError,
   readRequestHeader,
+  UNBUDGETED_BYTES,
   writeSlices,
 } from '@hedgerow/protocol';
 import { type Clock, type Logger, type MemoryBudget, reasonOf, withDeadline } from '@hedgerow/runtime';
 import type { Accepted, Route } from './routes.js';
 
-export type ConnectionContext = Readonly<{
+type ConnectionContext = Readonly<{
   routes: ReadonlyMap<number, Route>;
   /** Bounds the large frames of all connections together. */
   budget: MemoryBudget;
@@ -19,8 +20,6 @@ export type ConnectionContext = Readonly<{
   logger: Logger;
 }>;
 
-/** Small frames skip the budget, so that a heartbeat never waits behind someone's large Produce. */
-const UNBUDGETED_BYTES = 64 * 1024;
 const MAX_PIPELINED_REQUESTS = 256;
 const FRAME_TIMEOUT_MS = 30_000;
 

@@ -5,7 +5,7 @@ import { HedgedRead, type ReadRoute } from './hedged-read.js';
 import type { Job } from './lane.js';
 import type { SharedTier } from './shared-tier.js';
 
-export type DownloadOptions = Readonly<{
+type DownloadOptions = Readonly<{
   route: ReadRoute;
   consumer: object;
   tier: SharedTier | null;

@@ -3,14 +3,14 @@ import { StoreModel } from './store-model.js';
 
 export type Trigger = 'first_byte' | 'total_time' | 'stalled_body';
 
-export type Progress = Readonly<{
+type Progress = Readonly<{
   startedAt: number;
   firstByteAt: number | null;
   lastByteAt: number;
   receivedBytes: number;
 }>;
 
-export type Due = Readonly<{ at: number; trigger: Trigger }>;
+type Due = Readonly<{ at: number; trigger: Trigger }>;
 
 /** How many hedges, or retries, may go in a burst. */
 const BURST = 20;

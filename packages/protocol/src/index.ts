@@ -12,7 +12,7 @@ export {
 export { ErrorCode, errorName } from './error-codes.js';
 export { ProtocolError, TooManyElements } from './errors.js';
 export * from './messages/index.js';
-export { FrameReader, withLengthPrefix, writeSlices } from './net/frames.js';
+export { FrameReader, UNBUDGETED_BYTES, withLengthPrefix, writeSlices } from './net/frames.js';
 export {
   KafkaConnection,
   type KafkaConnectionOptions,

@@ -4,7 +4,7 @@ type Batch<Item, Result> = Readonly<{
   start: () => void;
 }>;
 
-export type CoalescerOptions<Item, Result> = Readonly<{
+type CoalescerOptions<Item, Result> = Readonly<{
   keyOf: (item: Item) => string;
   /** One item that stands for two with the same key. */
   merge: (first: Item, second: Item) => Item;

@@ -4,7 +4,7 @@ import type { Cancel } from '@hedgerow/runtime';
 import type { Share } from './choose-rows.js';
 import type { ReaderContext } from './context.js';
 
-export type ReadRequest = Readonly<{
+type ReadRequest = Readonly<{
   shares: readonly Share[];
   minBytes: number;
   /** When the fetch must answer, whatever it has. */

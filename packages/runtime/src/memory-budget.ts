@@ -1,5 +1,5 @@
 /** Frees up to `bytes` of something that can be read again, by releasing it to the budget. */
-export type Reclaimer = (bytes: number) => void;
+type Reclaimer = (bytes: number) => void;
 
 type Waiter = Readonly<{ bytes: number; grant: () => void; refuse: (reason: unknown) => void }>;
 

@@ -3,7 +3,7 @@ import { type Clock, type Logger, reasonOf, throttled } from '@hedgerow/runtime'
 
 export type BrokerNode = HostPort & Readonly<{ nodeId: number }>;
 
-export type DirectoryOptions = Readonly<{
+type DirectoryOptions = Readonly<{
   listener: ListenerSettings;
   bootstrapServers: readonly HostPort[];
   /** Starts listening on a port. It may be called again for a port that is open. */

@@ -8,7 +8,7 @@ import type { Upstream } from './upstream.js';
 
 export type NamedPartition = PartitionId & Readonly<{ name: string }>;
 
-export type Watermarks = Readonly<{ highWatermark: bigint; lastStableOffset: bigint }>;
+type Watermarks = Readonly<{ highWatermark: bigint; lastStableOffset: bigint }>;
 
 type Mark = Watermarks & { answeredAt: number; askedAt: number; readonly previousHighWatermark: bigint };
 

@@ -1,4 +1,4 @@
-export type HangUpCause = 'malformed' | 'limit' | 'idle' | 'stalled' | 'broker' | 'internal';
+type HangUpCause = 'malformed' | 'limit' | 'idle' | 'stalled' | 'broker' | 'internal';
 
 /** Ends a client's connection. Its message goes to the log. */
 export class HangUp extends Error {

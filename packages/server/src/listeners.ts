@@ -4,7 +4,7 @@ import { createServer as createTlsServer, type TlsOptions, Server as TlsServer }
 import type { LimitSettings, ListenerSettings } from '@hedgerow/config';
 import { type Clock, type Logger, reasonOf, throttled } from '@hedgerow/runtime';
 
-export type ListenersOptions = Readonly<{
+type ListenersOptions = Readonly<{
   limits: LimitSettings;
   clock: Clock;
   logger: Logger;

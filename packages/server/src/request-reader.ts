@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { apiName, FrameReader } from '@hedgerow/protocol';
+import { apiName, FrameReader, UNBUDGETED_BYTES } from '@hedgerow/protocol';
 import { freeBytes } from '@hedgerow/runtime';
 import type { ServerContext } from './context.js';
 import { HangUp } from './hang-up.js';
@@ -7,10 +7,8 @@ import { ROUTES, type Route } from './routes.js';
 
 export type RequestFrame = Readonly<{ frame: Buffer; route: Route | null; release: (() => void) | null }>;
 
-export type Expectation = Readonly<{ bareToken: boolean; loggedIn: boolean }>;
+type Expectation = Readonly<{ bareToken: boolean; loggedIn: boolean }>;
 
-/** Smaller frames cost no more than the socket's own buffer. */
-const UNBUDGETED_BYTES = 64 * 1024;
 const PROGRESS_BYTES = 512 * 1024;
 /** API key, version, correlation id and the length of the client id. */
 const SHORTEST_REQUEST_BYTES = 10;

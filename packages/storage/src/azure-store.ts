@@ -9,7 +9,7 @@ import { ContainerClient, StorageSharedKeyCredential } from '@azure/storage-blob
 import type { AzureSettings } from '@hedgerow/config';
 import { ConnectionPool, publicUrl, targetOf } from './connection-pool.js';
 import { rangeHeader, receiveDocument, receiveRange, succeeded } from './http-body.js';
-import { type ByteRange, type ObjectStore, type StoredObject, StoreError } from './object-store.js';
+import { type ByteRange, type ObjectStore, StoreError } from './object-store.js';
 import { explainMissingCredentials, explainRefusal, type KnownRefusal, type Service } from './refusals.js';
 import { codeOf, ignoringMissing, storeCall } from './store-call.js';
 
@@ -114,17 +114,9 @@ class AzureStore implements ObjectStore {
     );
   }
 
-  async *list(prefix: string, signal: AbortSignal): AsyncIterable<StoredObject> {
-    const pages = this.#container
-      .listBlobsFlat({ prefix, abortSignal: signal })
-      .byPage({ maxPageSize: 1000 });
-    for (;;) {
-      const page = await storeCall(signal, this.#explain, () => pages.next());
-      if (page.done) return;
-      for (const { name, properties } of page.value.segment.blobItems) {
-        yield { key: name, modifiedAtMs: properties.lastModified.getTime() };
-      }
-    }
+  async probe(signal: AbortSignal): Promise<void> {
+    const pages = this.#container.listBlobsFlat({ abortSignal: signal }).byPage({ maxPageSize: 1 });
+    await storeCall(signal, this.#explain, () => pages.next());
   }
 
   close(): void {

@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, readdirSync, rmSync, utimesSync, writeFileSync 
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { storeContract } from './testing/store-contract.js';
-import { listAll, never, open, readAll } from './testing/store-helpers.js';
+import { never, open, readAll } from './testing/store-helpers.js';
 
 const scratch = mkdtempSync(join(tmpdir(), 'hedgerow-store-'));
 const at = (...names) => ({ kind: 'directory', path: join(scratch, ...names) });
@@ -28,7 +28,7 @@ describe('the directory store', () => {
     const denied = { kind: 'denied', message: expect.stringContaining('reader.data.dir') };
     await expect(readAll(store, 'a', 0, 1)).rejects.toMatchObject(denied);
     await expect(store.write('a', [], never)).rejects.toMatchObject(denied);
-    await expect(listAll(store, '')).rejects.toMatchObject(denied);
+    await expect(store.probe(never)).rejects.toMatchObject(denied);
   });
 
   it('refuses a path that is a file', async () => {
@@ -44,12 +44,12 @@ describe('the directory store', () => {
     expect(await readAll(store, 'a', 0, whole.length)).toEqual(whole);
   });
 
-  it('hides unfinished writes, and removes those that a crash left long ago', async () => {
+  it('removes the unfinished writes that a crash left long ago', async () => {
     const staging = at('crashed', '.staging').path;
     mkdirSync(staging, { recursive: true });
     for (const name of ['old', 'in-progress']) writeFileSync(join(staging, name), 'half');
     utimesSync(join(staging, 'old'), 1, 1);
-    expect(await listAll(await open(at('crashed')), '')).toEqual([]);
+    await open(at('crashed'));
     expect(readdirSync(staging)).toEqual(['in-progress']);
   });
 });

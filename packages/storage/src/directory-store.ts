@@ -3,7 +3,7 @@ import { mkdir, open, opendir, readdir, realpath, rename, rm, stat, unlink } fro
 import { hostname } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import type { Clock } from '@hedgerow/runtime';
-import { type ByteRange, type ObjectStore, type StoredObject, StoreError } from './object-store.js';
+import { type ByteRange, type ObjectStore, StoreError } from './object-store.js';
 import { codeOf, storeCall } from './store-call.js';
 
 const READ_CHUNK_BYTES = 1024 * 1024;
@@ -97,32 +97,12 @@ class DirectoryStore implements ObjectStore {
     });
   }
 
-  async *list(prefix: string, signal: AbortSignal): AsyncIterable<StoredObject> {
-    try {
-      yield* this.#walk('', prefix, signal);
-    } catch (error) {
-      signal.throwIfAborted();
-      throw this.#explain(error);
-    }
+  async probe(signal: AbortSignal): Promise<void> {
+    await storeCall(signal, this.#explain, async () => (await opendir(this.#root)).close());
   }
 
   close(): void {
     this.#spareChunks.length = 0;
-  }
-
-  async *#walk(folder: string, prefix: string, signal: AbortSignal): AsyncIterable<StoredObject> {
-    signal.throwIfAborted();
-    for await (const entry of (await this.#unlessAbsent(opendir(join(this.#root, folder)))) ?? []) {
-      signal.throwIfAborted();
-      const key = folder + entry.name;
-      if (entry.isDirectory()) {
-        const mayMatch = key.startsWith(prefix) || prefix.startsWith(`${key}/`);
-        if (mayMatch && key !== STAGING) yield* this.#walk(`${key}/`, prefix, signal);
-      } else if (entry.isFile() && key.startsWith(prefix)) {
-        const stats = await this.#unlessAbsent(stat(join(this.#root, key)));
-        if (stats) yield { key, modifiedAtMs: Math.floor(stats.mtimeMs) };
-      }
-    }
   }
 
   /** Resolves with `null` when the file is not there. A root that is not there is still an error. */

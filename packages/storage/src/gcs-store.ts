@@ -5,7 +5,7 @@ import type { GcsCredentials, GcsSettings } from '@hedgerow/config';
 import { crc32c } from '@node-rs/crc32';
 import { ConnectionPool, publicUrl, targetOf } from './connection-pool.js';
 import { rangeHeader, receiveDocument, receiveRange, succeeded } from './http-body.js';
-import { type ByteRange, type ObjectStore, type StoredObject, StoreError } from './object-store.js';
+import { type ByteRange, type ObjectStore, StoreError } from './object-store.js';
 import {
   CREDENTIALS_TIMEOUT_MS,
   explainMissingCredentials,
@@ -21,7 +21,6 @@ type GcsCall = Readonly<{
   headers?: OutgoingHttpHeaders;
   body?: readonly Uint8Array[];
 }>;
-type ListPage = Readonly<{ items?: { name: string; updated: string }[]; nextPageToken?: string }>;
 
 /**
  * The SDK supplies the endpoint, the credentials and their renewal. Its transfer methods are not used: they
@@ -106,18 +105,8 @@ class GcsStore implements ObjectStore {
     return ignoringMissing(this.#exchange({ method: 'DELETE', path }, signal));
   }
 
-  async *list(prefix: string, signal: AbortSignal): AsyncIterable<StoredObject> {
-    const query = new URLSearchParams({ prefix, fields: 'items(name,updated),nextPageToken' });
-    for (;;) {
-      const page = (await this.#exchange(
-        { method: 'GET', path: `${this.#objects}?${query}` },
-        signal,
-      )) as ListPage;
-      for (const { name, updated } of page.items ?? [])
-        yield { key: name, modifiedAtMs: Date.parse(updated) };
-      if (!page.nextPageToken) return;
-      query.set('pageToken', page.nextPageToken);
-    }
+  async probe(signal: AbortSignal): Promise<void> {
+    await this.#exchange({ method: 'GET', path: `${this.#objects}?maxResults=1` }, signal);
   }
 
   close(): void {

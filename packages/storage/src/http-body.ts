@@ -2,8 +2,8 @@ import type { IncomingMessage } from 'node:http';
 import { freeBytes } from '@hedgerow/runtime';
 import { type ByteRange, StoreError } from './object-store.js';
 
-/** A page of a listing is under 2 MiB even with the longest keys. */
-const MAX_DOCUMENT_BYTES = 8 * 1024 * 1024;
+/** Far more than any error or probe needs. */
+const MAX_DOCUMENT_BYTES = 1024 * 1024;
 
 export function rangeHeader({ start, end }: ByteRange): string {
   return `bytes=${start}-${end - 1}`;

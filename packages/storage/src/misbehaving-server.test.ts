@@ -3,7 +3,7 @@ import { gzipSync } from 'node:zlib';
 import { eventually } from '@hedgerow/testkit/services';
 import type { ObjectStore } from './object-store.js';
 import { type ScriptedServer, SECRET, settingsFor, startScriptedServer } from './testing/scripted-server.js';
-import { listAll, never, open, readAll } from './testing/store-helpers.js';
+import { never, open, readAll } from './testing/store-helpers.js';
 
 const BODY = Buffer.from('0123456789');
 const RANGE = { start: 10, end: 20 };
@@ -15,31 +15,19 @@ const refuse = (status, code) => (response) =>
     .writeHead(status, { 'x-ms-error-code': code, 'content-type': 'application/xml' })
     .end(`<Error><Code>${code}</Code><Message>${KEY} ${SECRET}</Message></Error>`);
 const say = (status, text) => (response) => response.writeHead(status).end(text);
-const WHEN = '2026-01-02T03:04:05.000Z';
 
 const DIALECTS = {
   s3: {
     noObject: refuse(404, 'NoSuchKey'),
     noBucket: refuse(404, 'NoSuchBucket'),
-    page: (key, next) =>
-      `<ListBucketResult>${key && `<Contents><Key>${key}</Key><LastModified>${WHEN}</LastModified></Contents>`}` +
-      `${next && `<NextContinuationToken>${next}</NextContinuationToken>`}</ListBucketResult>`,
   },
   gcs: {
     noObject: say(404, `No such object: logs/${KEY}`),
     noBucket: say(404, 'The specified bucket does not exist.'),
-    page: (name, next) =>
-      JSON.stringify({
-        items: name ? [{ name, updated: WHEN }] : undefined,
-        nextPageToken: next || undefined,
-      }),
   },
   azure: {
     noObject: refuse(404, 'BlobNotFound'),
     noBucket: refuse(404, 'ContainerNotFound'),
-    page: (key, next) =>
-      `<EnumerationResults><Blobs>${key && `<Blob><Name>${key}</Name><Properties><Last-Modified>${new Date(WHEN).toUTCString()}</Last-Modified></Properties></Blob>`}` +
-      `</Blobs><NextMarker>${next}</NextMarker></EnumerationResults>`,
   },
 };
 
@@ -74,7 +62,7 @@ describe.each(Object.keys(DIALECTS))('the %s store, when the server misbehaves',
       read,
       () => store.write(KEY, [BODY], never),
       () => store.delete(KEY, never),
-      () => listAll(store, KEY),
+      () => store.probe(never),
     ];
     for (const call of calls) {
       const error = await call().catch((caught) => caught);
@@ -235,18 +223,6 @@ describe.each(Object.keys(DIALECTS))('the %s store, when the server misbehaves',
     store.close();
     expect((await reads).map(({ reason }) => reason.kind)).toEqual(Array(6).fill('transient'));
     await eventually(() => server.sockets.size === 0);
-  });
-
-  it('follows a listing through an empty page', async () => {
-    const pages = [dialect.page('a', 'one+/='), dialect.page('', 'two'), dialect.page('b', '')];
-    server.answer = (response) =>
-      response.writeHead(200, { 'content-type': 'application/xml' }).end(pages.shift());
-    const modifiedAtMs = Date.parse(WHEN);
-    expect(await listAll(store, '')).toEqual([
-      { key: 'a', modifiedAtMs },
-      { key: 'b', modifiedAtMs },
-    ]);
-    expect(server.requests[1].url).toContain('one%2B%2F%3D');
   });
 
   it('deletes without the batch call, on which some stores demand Content-MD5', async () => {

@@ -35,8 +35,6 @@ export interface ObjectSource {
   ): Promise<void>;
 }
 
-export type StoredObject = Readonly<{ key: string; modifiedAtMs: number }>;
-
 /** Each instance has its own connections. Every call fails as `read` does. */
 export interface ObjectStore extends ObjectSource {
   /** Names the bucket and endpoint, without secrets. Two stores with the same identity hold the same objects. */
@@ -45,6 +43,7 @@ export interface ObjectStore extends ObjectSource {
   write(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<void>;
   /** Deleting what is not there succeeds. */
   delete(key: string, signal: AbortSignal): Promise<void>;
-  list(prefix: string, signal: AbortSignal): AsyncIterable<StoredObject>;
+  /** Shows that the bucket exists and admits us, by a listing of one key at most. */
+  probe(signal: AbortSignal): Promise<void>;
   close(): void;
 }

@@ -12,7 +12,7 @@ import { crc32 } from '@node-rs/crc32';
 import { buildQueryString, HttpResponse } from '@smithy/core/protocols';
 import { ConnectionPool, type HttpCall, publicUrl } from './connection-pool.js';
 import { rangeHeader, receiveDocument, receiveRange, succeeded } from './http-body.js';
-import { type ByteRange, type ObjectStore, type StoredObject, StoreError } from './object-store.js';
+import { type ByteRange, type ObjectStore, StoreError } from './object-store.js';
 import type { StoreOptions } from './open-store.js';
 import { CREDENTIALS_TIMEOUT_MS } from './refusals.js';
 import { s3Credentials } from './s3-credentials.js';
@@ -116,18 +116,9 @@ class S3Store implements ObjectStore {
     );
   }
 
-  async *list(prefix: string, signal: AbortSignal): AsyncIterable<StoredObject> {
-    let token: string | undefined;
-    do {
-      const input = this.#input({ Prefix: prefix || undefined, ContinuationToken: token }, signal);
-      const page = await storeCall(signal, this.#explain, () =>
-        this.#client.send(new ListObjectsV2Command(input)),
-      );
-      for (const { Key, LastModified } of page.Contents ?? []) {
-        if (Key && LastModified) yield { key: Key, modifiedAtMs: LastModified.getTime() };
-      }
-      token = page.NextContinuationToken;
-    } while (token);
+  async probe(signal: AbortSignal): Promise<void> {
+    const input = this.#input({ MaxKeys: 1 }, signal);
+    await storeCall(signal, this.#explain, () => this.#client.send(new ListObjectsV2Command(input)));
   }
 
   close(): void {

@@ -69,11 +69,10 @@ async function holds(store: ObjectStore, key: string, signal: AbortSignal): Prom
 
 /** A listing proves the bucket on every store. Where the role may only read, a read has to do. */
 async function lookForNothing(store: ObjectStore, signal: AbortSignal): Promise<void> {
-  const key = `absent-${randomUUID()}`;
   try {
-    await store.list(key, signal)[Symbol.asyncIterator]().next();
+    await store.probe(signal);
   } catch (error) {
     if (!(error instanceof StoreError && /answered 40[13]/.test(error.message))) throw error;
-    await holds(store, key, signal);
+    await holds(store, `absent-${randomUUID()}`, signal);
   }
 }

@@ -24,7 +24,7 @@ export type NewRow = Run &
     aborted?: readonly AbortedRange[];
   }>;
 
-export type NewFile = Readonly<{ fileId: bigint; committedAtMs: number }>;
+type NewFile = Readonly<{ fileId: bigint; committedAtMs: number }>;
 
 const BATCH_COLUMNS: Columns = {
   ...PARTITION_COLUMNS,

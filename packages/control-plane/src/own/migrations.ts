@@ -48,7 +48,7 @@ const MIGRATIONS: readonly ((dialect: Dialect) => string[])[] = [
 
 export const MARKER_TABLE = 'hedgerow_index';
 
-export type IndexState = Readonly<{ id: string; current: boolean; version: number }>;
+type IndexState = Readonly<{ id: string; current: boolean; version: number }>;
 
 /** Refuses tables that a later release has migrated. */
 export async function readIndexState(database: Queryable): Promise<IndexState | null> {

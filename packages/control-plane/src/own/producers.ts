@@ -9,8 +9,7 @@ const SEQUENCE_MODULUS = 2 ** 31;
 type RecentBatch = Readonly<{ sequence: number; count: number; baseOffset: string; committedAtMs: number }>;
 type Producer = { readonly key: readonly [string, number, bigint]; epoch: number; recent: RecentBatch[] };
 
-export type SequenceVerdict =
-  'next' | ProduceRefusal | Readonly<{ baseOffset: bigint; committedAtMs: number }>;
+type SequenceVerdict = 'next' | ProduceRefusal | Readonly<{ baseOffset: bigint; committedAtMs: number }>;
 
 function judge({ epoch, recent }: Producer, sent: ProducerSequence, count: number): SequenceVerdict {
   if (sent.epoch < epoch) return 'stale-producer-epoch';

@@ -1,7 +1,7 @@
 import { IndexSetupError } from './database.js';
 
 const SSL_MODES = ['disable', 'allow', 'prefer', 'require', 'verify-ca', 'verify-full'] as const;
-export type SslMode = (typeof SSL_MODES)[number];
+type SslMode = (typeof SSL_MODES)[number];
 
 export type JdbcOptions = Readonly<{
   hosts: readonly Readonly<{ host: string; port: number }>[];

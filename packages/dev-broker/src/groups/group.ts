@@ -10,7 +10,7 @@ import type { Cancel, Clock } from '@hedgerow/runtime';
 
 export type JoinRequest = RequestOf<typeof JoinGroup>;
 export type JoinResponse = ResponseInputOf<typeof JoinGroup>;
-export type SyncResponse = ResponseInputOf<typeof SyncGroup>;
+type SyncResponse = ResponseInputOf<typeof SyncGroup>;
 export type Identity = Readonly<{ memberId: string; groupInstanceId: string | null }>;
 export type Client = Readonly<{ clientId: string; clientHost: string }>;
 

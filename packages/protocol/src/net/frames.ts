@@ -3,6 +3,8 @@ import { freeBytes } from '@hedgerow/runtime';
 import { ProtocolError } from '../errors.js';
 
 const READ_AHEAD_BYTES = 64 * 1024;
+/** A frame this small costs no more than the read-ahead, so it never waits for memory behind a large one. */
+export const UNBUDGETED_BYTES = READ_AHEAD_BYTES;
 const PREFIX_BYTES = 4;
 
 type PendingRead = {

@@ -4,7 +4,7 @@ import { apiName } from '../api-keys.js';
 import { decodeResponse, encodeRequest } from '../codec.js';
 import { ProtocolError } from '../errors.js';
 import type { Api, RequestInputOf, ResponseOf } from '../schema/api.js';
-import { FrameReader, writeSlices } from './frames.js';
+import { FrameReader, UNBUDGETED_BYTES, writeSlices } from './frames.js';
 
 export type KafkaConnectionOptions = Readonly<{
   clock: Clock;
@@ -28,7 +28,6 @@ type Exchange = Readonly<{
   reject(error: Error): void;
 }>;
 
-const UNBUDGETED_BYTES = 64 * 1024;
 const DEFAULT_MAX_RESPONSE_BYTES = 128 * 1024 * 1024;
 /** Length prefix, API key, version and correlation id. */
 const REQUEST_START_BYTES = 12;

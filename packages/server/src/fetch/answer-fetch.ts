@@ -3,12 +3,11 @@ import { ErrorCode, encodeResponse, Fetch } from '@hedgerow/protocol';
 import { sleep } from '@hedgerow/runtime';
 import { GRANT_MAX_AGE_MS } from '../authorizer.js';
 import type { Response } from '../context.js';
-import { groupByTopic } from '../group-by-topic.js';
 import { hideInEndpoints, readdress } from '../hide-addresses.js';
 import type { PartitionedCall } from '../partition-gate.js';
 import { relayRewritten } from '../relay.js';
 import { Round } from './round.js';
-import { type FetchCall, isServed, type PartitionResponse, type Slot, topicsOf } from './slots.js';
+import { type FetchCall, isServed, nestSlots, type PartitionResponse, type Slot, topicsOf } from './slots.js';
 
 const FIRST_VERSION_WITH_TOPIC_IDS = 13;
 /** Other wide requests may be waiting for this one's room. */
@@ -70,12 +69,12 @@ async function conclusiveRound(call: FetchCall, longestWaitMs: number): Promise<
       if (!conclusive) round.release();
     }
     if (conclusive) return round;
-    if (round.needsPause) await sleep(clock, Math.min(RETRY_PAUSE_MS, deadline - clock.now()));
+    if (round.askedOnlyBroker) await sleep(clock, Math.min(RETRY_PAUSE_MS, deadline - clock.now()));
   }
 }
 
 function isBrokersOwnWait(round: Round): boolean {
-  return round.needsPause && round.slots.every(({ refusal }) => refusal === null);
+  return round.askedOnlyBroker && round.slots.every(({ refusal }) => refusal === null);
 }
 
 /** A long poll can outlast a permission, or the topic itself. */
@@ -90,11 +89,8 @@ async function stillPermitted(call: FetchCall, { slots }: Round): Promise<boolea
   return ours.every(({ topic, place }) => readableIds.get(topic) === place?.topicId);
 }
 
-async function respond(
-  { client, apiVersion, by }: FetchCall,
-  round: Round,
-  correlationId: number,
-): Promise<Response> {
+async function respond(call: FetchCall, round: Round, correlationId: number): Promise<Response> {
+  const { client, apiVersion } = call;
   const { instruments, directory } = client.server;
   const { slots, brokerResponse } = round;
   const forwardedBy = new Map<string, number>();
@@ -107,11 +103,7 @@ async function respond(
   if (refused > 0) instruments.refusedPartitions.add(refused);
   if (round.forwardedBytes > 0) instruments.forwardedBytes.add(round.forwardedBytes);
 
-  const responses = groupByTopic(
-    slots,
-    ({ topic }) => topic,
-    (slot) => responseOf(slot, round.bytes > 0),
-  ).map(([topic, partitions]) => (by === 'name' ? { topic, partitions } : { topicId: topic, partitions }));
+  const responses = nestSlots(call, slots, (slot) => responseOf(slot, round.bytes > 0));
   const slices = encodeResponse(Fetch, apiVersion, correlationId, {
     throttleTimeMs: brokerResponse?.throttleTimeMs,
     errorCode: brokerResponse?.errorCode,

@@ -1,8 +1,8 @@
 import { ErrorCode, Fetch, type ResponseOf, totalBytes } from '@hedgerow/protocol';
-import { groupByTopic, indexByTopic } from '../group-by-topic.js';
+import { indexByTopic } from '../group-by-topic.js';
 import { judgeOutOfRange } from '../may-hold.js';
 import { OWN_REQUEST_TIMEOUT_MS } from '../upstream.js';
-import type { FetchCall, PlacedSlot, Slot } from './slots.js';
+import { type FetchCall, nestSlots, type PlacedSlot, type Slot } from './slots.js';
 
 type FetchResponse = ResponseOf<typeof Fetch>;
 
@@ -36,11 +36,7 @@ export async function fetchFromBroker(
   mayJumpGaps = true,
 ): Promise<BrokerShare> {
   const { client, request, apiVersion, by } = call;
-  const topics = groupByTopic(
-    slots,
-    ({ topic }) => topic,
-    ({ asked }) => asked,
-  ).map(([topic, partitions]) => (by === 'name' ? { topic, partitions } : { topicId: topic, partitions }));
+  const topics = nestSlots(call, slots, ({ asked }) => asked);
   const trace = call.trace?.child('broker.fetch', { 'hedgerow.partitions': slots.length });
   const { body: response, release } = await client.upstream
     .request(

@@ -41,8 +41,8 @@ export class Round {
     return this.bytes > 0 || (this.#broker?.hasNews ?? false);
   }
 
-  /** Whether nothing in it took time, so that going round at once would spin. */
-  get needsPause(): boolean {
+  /** Then it has waited its full time there, or was refused at once and would spin without a pause. */
+  get askedOnlyBroker(): boolean {
     return this.#reader === null;
   }
 

@@ -4,6 +4,7 @@ import type { Fetch, RequestOf, ResponseInputOf } from '@hedgerow/protocol';
 import type { ForwardReason, PartitionRequest } from '@hedgerow/reader';
 import { FRESH_GRANT_MAX_AGE_MS, GRANT_MAX_AGE_MS, type Grant, type TopicsBy } from '../authorizer.js';
 import type { Client } from '../context.js';
+import { groupByTopic } from '../group-by-topic.js';
 
 export type FetchRequest = RequestOf<typeof Fetch>;
 export type PartitionResponse = ResponseInputOf<typeof Fetch>['responses'][number]['partitions'][number];
@@ -40,6 +41,17 @@ export function isServed(slot: Slot): slot is PlacedSlot {
 
 export function topicsOf({ request, by }: FetchCall): string[] {
   return request.topics.map(({ topic, topicId }) => (by === 'name' ? topic : topicId));
+}
+
+/** Nests slots under their topics, named as the client named them. */
+export function nestSlots<T>(
+  { by }: FetchCall,
+  slots: readonly Slot[],
+  entryOf: (slot: Slot) => T,
+): Readonly<{ topic?: string; topicId?: string; partitions: T[] }>[] {
+  return groupByTopic(slots, ({ topic }) => topic, entryOf).map(([topic, partitions]) =>
+    by === 'name' ? { topic, partitions } : { topicId: topic, partitions },
+  );
 }
 
 /** Decides who answers each partition. The broker's permission comes first, then the index's proof. */

@@ -1,6 +1,6 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import type { ObjectStore } from '../object-store.js';
-import { listAll, never, open, readAll } from './store-helpers.js';
+import { never, open, readAll } from './store-helpers.js';
 
 const MIB = 1024 * 1024;
 
@@ -76,8 +76,8 @@ export function storeContract(settings) {
     await expect(readAll(store, key, 0, 1, signal)).rejects.toBe('too late');
     await expect(store.write(`${root}/late`, [data], signal)).rejects.toBe('too late');
     await expect(store.delete(key, signal)).rejects.toBe('too late');
-    await expect(listAll(store, root, signal)).rejects.toBe('too late');
-    expect((await listAll(store, root)).map((object) => object.key)).toEqual([key]);
+    await expect(store.probe(signal)).rejects.toBe('too late');
+    expect(await readAll(store, key, 0, 4)).toEqual(data.subarray(0, 4));
   });
 
   it.each(['a b+c', 'é/日本', 'what?x=1&y#z', '100%25', "it's (*)!"])(
@@ -86,9 +86,8 @@ export function storeContract(settings) {
       const odd = `odd-${root}/${name}`;
       await store.write(odd, [Buffer.from('abc')], never);
       expect(String(await readAll(store, odd, 1, 3))).toBe('bc');
-      expect((await listAll(store, odd)).map((object) => object.key)).toEqual([odd]);
       await store.delete(odd, never);
-      expect(await listAll(store, odd)).toEqual([]);
+      await expect(readAll(store, odd, 0, 1)).rejects.toMatchObject({ kind: 'missing' });
     },
   );
 
@@ -105,16 +104,7 @@ export function storeContract(settings) {
     await expect(readAll(store, `gone-${root}`, 0, 1)).rejects.toMatchObject({ kind: 'missing' });
   });
 
-  it('lists by plain prefix, at any depth, with the time of writing', async () => {
-    const keys = ['a/1', 'a/deep/2', 'ab', 'b'].map((name) => `list-${root}/${name}`);
-    for (const each of keys) await store.write(each, [Buffer.from('x')], never);
-    const keysUnder = async (prefix) => (await listAll(store, prefix)).map((object) => object.key).sort();
-    expect(await keysUnder(`list-${root}/a`)).toEqual(keys.slice(0, 3));
-    expect(await keysUnder(`list-${root}/a/`)).toEqual(keys.slice(0, 2));
-    expect(await keysUnder('')).toEqual(expect.arrayContaining(keys));
-    const [{ modifiedAtMs }] = await listAll(store, keys[3]);
-    expect(Math.abs(Date.now() - modifiedAtMs)).toBeLessThan(120_000);
-  });
+  it('passes its probe', () => expect(store.probe(never)).resolves.toBeUndefined());
 
   it('shares its objects and identity with a second instance, but not its connections', async () => {
     const other = await open(settings());

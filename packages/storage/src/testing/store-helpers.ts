@@ -14,9 +14,3 @@ export async function readAll(store, key, start, end, signal = never) {
   await store.read(key, { start, end }, signal, (chunk) => chunks.push(Buffer.from(chunk)));
   return Buffer.concat(chunks);
 }
-
-export async function listAll(store, prefix, signal = never) {
-  const objects = [];
-  for await (const object of store.list(prefix, signal)) objects.push(object);
-  return objects;
-}

@@ -14,7 +14,7 @@ export type ArchiveContext = WriterDependencies &
     requestRefresh: () => void;
   }>;
 
-export type FetchedBatches = Readonly<{
+type FetchedBatches = Readonly<{
   records: Buffer;
   starts: readonly number[];
   aborted: readonly AbortedTransaction[];

@@ -16,7 +16,7 @@ export function byTopic<Item extends Readonly<{ id: ArchivedPartition }>, Entry>
   return topics;
 }
 
-export type ListedOffset = Readonly<{ errorCode: number; offset: bigint }>;
+type ListedOffset = Readonly<{ errorCode: number; offset: bigint }>;
 
 const TIMESTAMPS = { earliest: -2n, latest: -1n } as const;
 

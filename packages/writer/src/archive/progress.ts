@@ -2,7 +2,7 @@ import type { Archive } from '@hedgerow/control-plane';
 import type { archiveInstruments, Instruments } from '@hedgerow/metrics';
 import type { Cursor } from './cursor.js';
 
-export type PartitionState = 'following' | 'retrying' | 'stopped' | 'refused';
+type PartitionState = 'following' | 'retrying' | 'stopped' | 'refused';
 
 export type TopicProgress = Readonly<{
   topic: string;

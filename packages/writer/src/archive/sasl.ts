@@ -4,7 +4,7 @@ import { promisify } from 'node:util';
 import type { SaslSettings } from '@hedgerow/config';
 
 /** Sends one token and resolves with the broker's. Rejects if the broker refuses it. */
-export type SaslExchange = (token: string) => Promise<string>;
+type SaslExchange = (token: string) => Promise<string>;
 
 /** The range that Kafka accepts. Fewer would weaken the proof, and far more would stall us. */
 const SCRAM_ITERATIONS = { min: 4096, max: 16384 };

@@ -28,10 +28,6 @@ export class MapStore implements ObjectStore {
     this.objects.delete(key);
   }
 
-  async *list(prefix) {
-    for (const key of this.objects.keys()) if (key.startsWith(prefix)) yield { key, modifiedAtMs: 0 };
-  }
-
   close() {}
 }
 
