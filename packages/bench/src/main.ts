@@ -1,5 +1,5 @@
 import '../../../scripts/offline.cjs';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { reasonOf } from '@hedgerow/runtime';
 import { repoRoot } from '@hedgerow/testkit/services';
@@ -62,6 +62,7 @@ function publish(): void {
     throw new Error('There are no full results to publish. Run `npm run bench` first');
   const docs = join(repoRoot, 'docs');
   writeResults(docs, results);
+  rmSync(join(docs, 'benchmark.md')); // Its table goes into the page, and a figure should stand once.
   const page = join(docs, 'performance.md');
   const updated = existsSync(page) && betweenMarkers(readFileSync(page, 'utf8'), renderTable(results));
   if (updated) writeFileSync(page, updated);

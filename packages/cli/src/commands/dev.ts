@@ -64,6 +64,7 @@ ${sample ? `The topic "${topic}" starts with ${records} records.` : 'A topic is 
 
   import { Kafka } from 'kafkajs';
   const consumer = new Kafka({ brokers: ['${address}'] }).consumer({ groupId: 'demo' });
+  await consumer.connect();
   await consumer.subscribe({ topic: '${topic}', fromBeginning: true });
   await consumer.run({ eachMessage: async ({ message }) => console.log(\`\${message.value}\`) });
 
