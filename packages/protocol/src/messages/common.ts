@@ -9,3 +9,6 @@ export const offset = int64.default(-1n);
 export const authorizedOperations = int32.default(-(2 ** 31));
 export const currentLeader = struct({ leaderId: int32.default(-1), leaderEpoch: epoch });
 export const nodeEndpoints = list({ nodeId: int32, host: string, port: int32, rack: optionalString });
+
+/** The `isolationLevel` that hides open and aborted transactions. */
+export const READ_COMMITTED = 1;

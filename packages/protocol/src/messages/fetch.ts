@@ -74,6 +74,3 @@ export const Fetch = defineApi('Fetch', {
     nodeEndpoints: nodeEndpoints.since(16).tag(0),
   },
 });
-
-/** The `isolationLevel` that hides open and aborted transactions. */
-export const READ_COMMITTED = 1;

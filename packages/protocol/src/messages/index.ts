@@ -1,7 +1,7 @@
 export { CreatePartitions, CreateTopics, DeleteRecords, DeleteTopics, DescribeConfigs } from './admin.js';
 export { ApiVersions } from './api-versions.js';
 export { DescribeCluster, FindCoordinator, Metadata } from './cluster.js';
-export { Fetch, READ_COMMITTED } from './fetch.js';
+export { Fetch } from './fetch.js';
 export { OffsetCommit, OffsetFetch } from './group-offsets.js';
 export {
   DeleteGroups,
