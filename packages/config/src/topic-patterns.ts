@@ -3,7 +3,7 @@ import { splitList, type ValueType } from './value-types.js';
 
 type TopicMatcher = Readonly<{ topics: string[]; includesTopic: (name: string) => boolean }>;
 
-const TOPIC_NAME = /^[\w.-]+$/;
+export const TOPIC_NAME = /^[\w.-]+$/;
 const COMMA_OUTSIDE_BRACES = /,(?!\d*\})/;
 
 export const topicPatterns: ValueType<TopicMatcher> = {

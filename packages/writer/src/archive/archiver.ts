@@ -1,4 +1,4 @@
-import type { ArchiveSettings, JanitorSettings } from '@hedgerow/config';
+import { type ArchiveSettings, type JanitorSettings, TOPIC_NAME } from '@hedgerow/config';
 import { type Archive, partitionKey } from '@hedgerow/control-plane';
 import { archiveInstruments, createInstruments, type Telemetry } from '@hedgerow/metrics';
 import { reasonOf, sleep } from '@hedgerow/runtime';
@@ -25,7 +25,6 @@ type Topic = ClusterView['topics'][number] & Readonly<{ name: string }>;
 
 const COMPACTED = 'The topic is compacted (cleanup.policy), and an archive would bring its deleted keys back';
 const NOT_FOUND = 'The broker has no such topic, or the archiver may not describe it';
-const TOPIC_NAME = /^[\w.-]+$/;
 const MIN_REFRESH_GAP_MS = 200;
 
 function refusalOf(compaction: Compaction = { error: 'no answer' }): string | null {
