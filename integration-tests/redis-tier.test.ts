@@ -57,8 +57,15 @@ async function openReader(settings, { namespace = 'bucket', budget = 256 * MIB }
     await eventually(() => memory.usedBytes === 0);
     return block;
   }
+  /** The clock stands still while a probe is in flight, or a slow machine would time it out. */
   const recover = () =>
-    eventually(() => clock.advance(100).then(async () => (await metric('available')) === 1));
+    eventually(async () => {
+      const after = jest.spyOn(clock, 'after');
+      await clock.advance(1000);
+      await eventually(() => after.mock.calls.some(([delayMs]) => delayMs === 1000));
+      after.mockRestore();
+      return (await metric('available')) === 1;
+    });
   return { cache, clock, memory, logs, metric, lookup, store, recover };
 }
 
@@ -308,7 +315,8 @@ function tierContract(start, cluster) {
   });
 
   it('works for a user with only the documented rights, and names a missing one', async () => {
-    const commands = 'ping exists get getrange set pttl unlink eval publish subscribe cluster|slots asking';
+    const commands =
+      'ping exists get getrange set pttl unlink eval publish subscribe cluster|slots cluster|info asking';
     await everywhere(
       'ACL',
       'SETUSER',
@@ -336,7 +344,9 @@ function tierContract(start, cluster) {
     await expect(late.cache.ping()).rejects.toThrow('ECONNREFUSED');
     await node.restart();
     await Promise.all([early.recover(), late.recover()]);
-    expect(await late.lookup(await early.store(newBlock()))).toBe('its bytes');
+    for (let count = 0; count < 30; count++) {
+      expect(await late.lookup(await early.store(newBlock(100)))).toBe('its bytes');
+    }
     expect(levels(late.logs)).toEqual(['warn', 'info']);
   });
 }
@@ -361,6 +371,27 @@ describeWith(['redis'], 'the shared tier over TLS', () => {
 });
 
 describeWith(['redis'], 'the shared tier on a cluster that changes', () => {
+  it.each(['yes', 'no'])(
+    'is skipped, without flapping, while a primary answers but refuses keys (full coverage: %s)',
+    async (required) => {
+      const cluster = await startRedisCluster({ settings: { 'cluster-require-full-coverage': required } });
+      try {
+        const last = cluster.nodes.at(-1);
+        await last.call('CLUSTER', 'DELSLOTS', 16_383);
+        const first = await openReader({ url: cluster.url, cluster: true });
+        for (let count = 0; count < 5; count++) {
+          await expect(first.cache.ping()).rejects.toThrow('does not serve every slot');
+        }
+        await last.call('CLUSTER', 'ADDSLOTS', 16_383);
+        await first.recover();
+        expect(await first.lookup(await first.store(newBlock()))).toBe('its bytes');
+        expect(levels(first.logs)).toEqual(['warn', 'info']);
+      } finally {
+        await cluster.stop();
+      }
+    },
+  );
+
   it("carries on through the other nodes once the URL's node has left", async () => {
     const cluster = await startRedisCluster();
     try {

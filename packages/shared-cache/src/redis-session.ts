@@ -1,11 +1,12 @@
 import type { HostPort, RedisSettings } from '@hedgerow/config';
 import { type Clock, DeadlineError, reasonOf } from '@hedgerow/runtime';
-import { Cluster } from 'ioredis';
+import { Cluster, type Redis } from 'ioredis';
 import { type BlockLayout, type Chunk, layoutOf, sealedBytes } from './block-layout.js';
 import { type Client, createCluster, createNode } from './redis-client.js';
 
 /** Nothing waits on a connection attempt but start-up, so it gets longer than a command does. */
 const CONNECT_TIMEOUT_MS = 3000;
+const CLUSTER_SLOTS = 16_384;
 
 /** KEYS: the lease, then the chunks. ARGV: token, lease time (0 takes none). */
 const CLAIM = `
@@ -38,6 +39,15 @@ export function isFull(error: unknown): boolean {
 
 export function isWrongType(error: unknown): boolean {
   return reasonOf(error).startsWith('WRONGTYPE');
+}
+
+/** A primary answers PING while it refuses keys, as for two seconds after a restart, and one key tries one slot. */
+async function checkServesKeys(node: Redis): Promise<void> {
+  const info = await node.cluster('INFO');
+  if (info.includes('cluster_state:ok') && info.includes(`cluster_slots_assigned:${CLUSTER_SLOTS}`)) return;
+  throw new Error(
+    `${node.options.host}:${node.options.port} says that the cluster does not serve every slot`,
+  );
 }
 
 /**
@@ -81,7 +91,7 @@ export class RedisSession {
       notices.on('message', (_channel: string, leaseKey: string) => this.options.onLeaseEnded(leaseKey));
       const clients = [this.#small, this.#bulk, notices];
       await Promise.all(clients.map((client) => client.connect()));
-      await this.#pingEveryNode();
+      await this.#checkEveryNode();
       // A cluster client forgets a node that it has lost, and would then look healthy.
       for (const client of clients) client.on('end', this.#onClosed).on('-node', this.#onClosed);
       // A user with no right to the channel still works: its waiters poll.
@@ -98,7 +108,7 @@ export class RedisSession {
       objectKey: this.options.token,
       range: { start: 0, end: 1 },
     });
-    await this.#run(() => this.#pingEveryNode());
+    await this.#run(() => this.#checkEveryNode());
     // A cluster node answers for its own keys only, but always refuses two from different slots.
     if (!cluster) await this.#run(() => this.#small.exists(`${keyPrefix}:a`, `${keyPrefix}:b`));
     await this.claim(layout, 1000).catch((error: unknown) => {
@@ -145,11 +155,11 @@ export class RedisSession {
     }
   }
 
-  #pingEveryNode(): Promise<unknown> {
-    const nodes = [this.#small, this.#bulk].flatMap((client) =>
-      client instanceof Cluster ? client.nodes('master') : [client],
+  #checkEveryNode(): Promise<unknown> {
+    const checks = [this.#small, this.#bulk].flatMap<Promise<unknown>>((client) =>
+      client instanceof Cluster ? client.nodes('master').map(checkServesKeys) : client.ping(),
     );
-    return Promise.all(nodes.map((node) => node.ping()));
+    return Promise.all(checks);
   }
 
   #run<T>(command: () => Promise<T>, timeoutMs: number = this.settings.timeoutMs): Promise<T> {
