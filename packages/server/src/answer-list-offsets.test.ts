@@ -72,8 +72,8 @@ describe('with an archive', () => {
   });
 });
 
-it('leaves a lookup to the broker as soon as that is seen to be ahead of the index', async () => {
+it('leaves a lookup to a broker that is ahead of the index, unless the record has been found', async () => {
   const { broker, offsetAt } = await rig();
   broker.listed = () => ({ offset: 1000n });
-  expect([await offsetAt(-1), await offsetAt(5000)]).toEqual([1000n, 1000n]);
+  expect([await offsetAt(1000), await offsetAt(-1), await offsetAt(5000)]).toEqual([0n, 1000n, 1000n]);
 });

@@ -103,7 +103,10 @@ async function lookUp({ server, upstream }: Client, slots: readonly Slot[]): Pro
   const answers = await server.reader.listOffsets(asks.map(({ place }) => place));
   const finals = asks.flatMap(({ slot, place }, index) => {
     slot.ours = answers[index] ?? slot.ours;
-    return slot.ours.kind === 'final' ? [{ ...place, log: slot.ours.log, slot }] : [];
+    if (slot.ours.kind !== 'final') return [];
+    // No later record can be the first to reach a time, and Inkless would give only the start of its row.
+    const isSettled = place.timestamp >= 0n && slot.ours.found.offset >= 0n;
+    return isSettled ? [] : [{ ...place, log: slot.ours.log, slot }];
   });
   if (server.reader.mayHoldArchives) return; // The final answers of our own tables are the dev broker's, which reads the same.
   await server.watermarks.refresh(upstream, finals);
