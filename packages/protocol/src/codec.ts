@@ -1,6 +1,7 @@
 import { ApiKey } from './api-keys.js';
 import { ErrorCode } from './error-codes.js';
 import { ProtocolError } from './errors.js';
+import { Metadata } from './messages/cluster.js';
 import { optionalString } from './messages/common.js';
 import { Produce } from './messages/produce.js';
 import type { Api, RequestInputOf, RequestOf, ResponseInputOf, ResponseOf } from './schema/api.js';
@@ -139,4 +140,35 @@ export function produceAcks(frame: Buffer): number {
     (version >= Produce.flexibleSince ? compactString : plainString).read(reader);
   }
   return reader.int16();
+}
+
+type MetadataBrokers = ResponseOf<typeof Metadata>['brokers'];
+
+/** By version. */
+const brokersCodecs: Codec[] = [];
+
+/** Decodes only the brokers of a Metadata response. Its topics, which may be millions of fields, stay bytes. */
+export function openMetadataBrokers(
+  version: number,
+  frame: Buffer,
+): Readonly<{ brokers: MetadataBrokers; encodeWith: (brokers: MetadataBrokers) => Buffer[] }> {
+  const { throttleTimeMs, brokers: field } = Metadata.response;
+  const { flexible } = Metadata.codecs(version);
+  const codec = brokersCodecs[version] ?? compileField('brokers', field.spec, { version, flexible });
+  brokersCodecs[version] = codec;
+  const reader = new WireReader(frame, DEFAULT_MAX_REQUEST_ELEMENTS);
+  reader.skip(4);
+  if (flexible) skipHeaderTags(reader);
+  if (version >= throttleTimeMs.spec.since) reader.int32();
+  const before = frame.subarray(0, reader.position);
+  const brokers = codec.read(reader) as MetadataBrokers;
+  const after = frame.subarray(reader.position);
+  const encodeWith = (others: MetadataBrokers): Buffer[] => {
+    const writer = startFrame();
+    writer.slice(before);
+    codec.write(writer, others);
+    writer.slice(after);
+    return finishFrame(writer);
+  };
+  return { brokers, encodeWith };
 }

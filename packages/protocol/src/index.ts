@@ -5,13 +5,14 @@ export {
   decodeResponse,
   encodeRequest,
   encodeResponse,
+  openMetadataBrokers,
   produceAcks,
   type RequestHeader,
   readRequestHeader,
 } from './codec.js';
 export { ErrorCode, errorName } from './error-codes.js';
 export { ProtocolError, TooManyElements } from './errors.js';
-export { READ_COMMITTED } from './messages/common.js';
+export { READ_COMMITTED, TOPIC_RESOURCE } from './messages/common.js';
 export * from './messages/index.js';
 export { FrameReader, UNBUDGETED_BYTES, withLengthPrefix, writeSlices } from './net/frames.js';
 export {

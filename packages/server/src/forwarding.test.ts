@@ -5,6 +5,7 @@ import {
   DescribeConfigs,
   decodeResponse,
   encodeRequest,
+  encodeResponse,
   Fetch,
   FindCoordinator,
   Metadata,
@@ -89,7 +90,7 @@ describe('brokers’ addresses', () => {
       [Produce, 12, produce(1)],
       [Fetch, 17, { maxWaitMs: 0, minBytes: 1, topics: movedLeader }],
       [Fetch, 17, { maxWaitMs: 0, minBytes: 1, topics: movedLeader, replicaState: { replicaId: 2 } }],
-      [DescribeConfigs, 4, { resources: [] }],
+      [DescribeConfigs, 4, { resources: [{ resourceType: 4, resourceName: '1', configurationKeys: null }] }],
     ]) {
       const { frame } = await ticking(client.request(api, version, body, 5000));
       expect([api.name, frame.includes(REAL_HOST)]).toEqual([api.name, false]);
@@ -99,6 +100,31 @@ describe('brokers’ addresses', () => {
       ]);
       expect([api.name, frame.includes(ours)]).toEqual([api.name, api !== DescribeConfigs]);
     }
+  });
+
+  it.each([0, 1, 3, 9, 13])('are all that changes in Metadata version %d', async (version) => {
+    const { broker, ask, port } = await rig();
+    const request = { topics: [{ name: 'served' }, { name: 'absent' }] };
+    const { brokers, ...rest } = await ask(Metadata, version, request);
+    const sent = broker.answers.Metadata(broker.seen('Metadata').at(-1).body);
+    const frame = Buffer.concat(encodeResponse(Metadata, version, 0, sent)).subarray(4);
+    expect(brokers).toMatchObject([{ nodeId: 1, host: 'reader.test', port: port + 2 }]);
+    expect({ ...decodeResponse(Metadata, version, frame), brokers }).toEqual({ ...rest, brokers });
+  });
+
+  it('are not looked for in more fields than the heap should hold', async () => {
+    const { broker, ask, logs } = await rig();
+    const config = { name: 'a', value: null, readOnly: false, isSensitive: false };
+    const describe = (resourceType) => {
+      const resource = { resourceType, resourceName: '1', configurationKeys: null };
+      broker.answers.DescribeConfigs = () => ({
+        results: [{ ...resource, configs: Array(100_001).fill(config) }],
+      });
+      return ask(DescribeConfigs, 4, { resources: [resource] });
+    };
+    expect((await describe(2)).results[0].configs).toHaveLength(100_001);
+    await expect(describe(4)).rejects.toThrow(/closed|ECONNRESET/);
+    expect(logs).toMatchObject([{ cause: 'limit', reason: expect.stringContaining('too large to rewrite') }]);
   });
 
   it('get a port as brokers join, whatever their ids, and a clash is reported', async () => {

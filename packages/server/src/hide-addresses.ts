@@ -3,7 +3,6 @@ import {
   type DescribeConfigs,
   ErrorCode,
   type FindCoordinator,
-  type Metadata,
   type ResponseOf,
 } from '@hedgerow/protocol';
 import type { BrokerDirectory, BrokerNode } from './broker-directory.js';
@@ -30,13 +29,6 @@ export async function readdress<Node extends BrokerNode>(
   });
 }
 
-export async function hideInMetadata(
-  response: ResponseOf<typeof Metadata>,
-  directory: BrokerDirectory,
-): Promise<ResponseOf<typeof Metadata>> {
-  return { ...response, brokers: await readdress(response.brokers, directory, 'all') };
-}
-
 export async function hideInEndpoints<Response extends Readonly<{ nodeEndpoints: readonly BrokerNode[] }>>(
   response: Response,
   directory: BrokerDirectory,
@@ -48,15 +40,17 @@ export async function hideInCoordinators(
   response: ResponseOf<typeof FindCoordinator>,
   directory: BrokerDirectory,
 ): Promise<ResponseOf<typeof FindCoordinator>> {
-  const hide = async <Node extends BrokerNode & Readonly<{ errorCode: number }>>(
-    node: Node,
-  ): Promise<Node> => {
+  const nodes = new Map([response, ...response.coordinators].map((node) => [node.host && node.nodeId, node]));
+  await directory.learn([...nodes.values()], 'some');
+  const hide = <Node extends BrokerNode & Readonly<{ errorCode: number }>>(node: Node): Node => {
     if (!node.host) return node;
-    const [ours] = await readdress([node], directory);
     const errorCode = node.errorCode || ErrorCode.COORDINATOR_NOT_AVAILABLE;
-    return ours ?? { ...node, errorCode, nodeId: -1, host: '', port: -1 };
+    return {
+      ...node,
+      ...(directory.advertised(node.nodeId) ?? { errorCode, nodeId: -1, host: '', port: -1 }),
+    };
   };
-  return { ...(await hide(response)), coordinators: await Promise.all(response.coordinators.map(hide)) };
+  return { ...hide(response), coordinators: response.coordinators.map(hide) };
 }
 
 export async function hideInCluster(

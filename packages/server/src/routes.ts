@@ -5,6 +5,7 @@ import {
   DeleteRecords,
   DescribeCluster,
   DescribeConfigs,
+  decodeRequest,
   ErrorCode,
   encodeResponse,
   Fetch,
@@ -15,19 +16,14 @@ import {
   produceAcks,
   SaslAuthenticate,
   SaslHandshake,
+  TOPIC_RESOURCE,
 } from '@hedgerow/protocol';
 import { answerDeleteRecords } from './answer-delete-records.js';
 import { answerListOffsets } from './answer-list-offsets.js';
 import { answerFetch } from './fetch/answer-fetch.js';
-import {
-  hideInCluster,
-  hideInConfigs,
-  hideInCoordinators,
-  hideInEndpoints,
-  hideInMetadata,
-} from './hide-addresses.js';
+import { hideInCluster, hideInConfigs, hideInCoordinators, hideInEndpoints } from './hide-addresses.js';
 import { gated } from './partition-gate.js';
-import { type Handler, relay, relayRewritten } from './relay.js';
+import { type Handler, relay, relayMetadata, relayRewritten } from './relay.js';
 import { decodeReply, OWN_REQUEST_TIMEOUT_MS } from './upstream.js';
 
 export type Route = Readonly<{
@@ -54,6 +50,16 @@ const relayProduce: Handler = (client, header, frame) => {
     header,
     frame,
   );
+};
+
+const relayBrokerConfigs = relayRewritten(DescribeConfigs, hideInConfigs);
+
+/** Tools describe thousands of topics at once, and a topic's settings name no address. */
+const relayDescribeConfigs: Handler = (client, header, frame) => {
+  const maxElements = 2 * client.server.limits.maxPartitionsPerRequest;
+  const { resources } = decodeRequest(DescribeConfigs, frame, { maxElements });
+  const topicsOnly = resources.every(({ resourceType }) => resourceType === TOPIC_RESOURCE);
+  return (topicsOnly ? relay : relayBrokerConfigs)(client, header, frame);
 };
 
 /** Other clients need not wait out their grants for a change that we have seen go by. */
@@ -111,10 +117,10 @@ export const ROUTES: ReadonlyMap<number, Route> = new Map([
   undecoded(ApiKey.CreateAcls, relayRevoking),
   undecoded(ApiKey.DeleteAcls, relayRevoking),
   pipelined(Produce, relayProduce),
-  pipelined(Metadata, relayRewritten(Metadata, hideInMetadata)),
+  pipelined(Metadata, relayMetadata),
   pipelined(FindCoordinator, relayRewritten(FindCoordinator, hideInCoordinators)),
   pipelined(DescribeCluster, relayRewritten(DescribeCluster, hideInCluster)),
-  pipelined(DescribeConfigs, relayRewritten(DescribeConfigs, hideInConfigs)),
+  pipelined(DescribeConfigs, relayDescribeConfigs),
   exclusive(Fetch, gated(Fetch, answerFetch)),
   exclusive({ ...ListOffsets, minVersion: 1 }, gated(ListOffsets, answerListOffsets)),
   exclusive(DeleteRecords, gated(DeleteRecords, answerDeleteRecords)),

@@ -1,5 +1,6 @@
 import {
   type Api,
+  type DecodeOptions,
   decodeResponse,
   encodeRequest,
   type KafkaConnection,
@@ -7,6 +8,7 @@ import {
   type Reply,
   type RequestInputOf,
   type ResponseOf,
+  TooManyElements,
   withLengthPrefix,
 } from '@hedgerow/protocol';
 import { type Clock, DeadlineError, freeBytes, reasonOf } from '@hedgerow/runtime';
@@ -84,11 +86,23 @@ export class Upstream {
   }
 }
 
-export function decodeReply<A extends Api>(api: A, apiVersion: number, reply: RawReply): ResponseOf<A> {
+export function decodeReply<A extends Api>(
+  api: A,
+  apiVersion: number,
+  reply: RawReply,
+  options?: DecodeOptions,
+): ResponseOf<A> {
+  return openReply(api, reply, (frame) => decodeResponse(api, apiVersion, frame, options));
+}
+
+/** A reply that can't be opened is released, and ends the connection. */
+export function openReply<T>({ name }: Api, reply: RawReply, open: (frame: Buffer) => T): T {
   try {
-    return decodeResponse(api, apiVersion, reply.frame);
+    return open(reply.frame);
   } catch (error) {
     reply.release();
-    throw new HangUp('broker', `The broker's ${api.name} response is malformed: ${reasonOf(error)}`);
+    throw error instanceof TooManyElements
+      ? new HangUp('limit', `The ${name} response is too large to rewrite: ${reasonOf(error)}`)
+      : new HangUp('broker', `The broker's ${name} response is malformed: ${reasonOf(error)}`);
   }
 }

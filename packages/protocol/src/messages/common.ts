@@ -12,3 +12,6 @@ export const nodeEndpoints = list({ nodeId: int32, host: string, port: int32, ra
 
 /** The `isolationLevel` that hides open and aborted transactions. */
 export const READ_COMMITTED = 1;
+
+/** The `resourceType` of a topic in DescribeConfigs. */
+export const TOPIC_RESOURCE = 2;

@@ -1,5 +1,12 @@
 import type { HostPort } from '@hedgerow/config';
-import { DescribeConfigs, ErrorCode, errorName, Metadata, type ResponseOf } from '@hedgerow/protocol';
+import {
+  DescribeConfigs,
+  ErrorCode,
+  errorName,
+  Metadata,
+  type ResponseOf,
+  TOPIC_RESOURCE,
+} from '@hedgerow/protocol';
 import { reasonOf } from '@hedgerow/runtime';
 import { type BrokerAccess, BrokerSession } from './broker-session.js';
 
@@ -7,8 +14,6 @@ export type ClusterView = ResponseOf<typeof Metadata>;
 
 /** Whether the topic is compacted, or the error that kept us from knowing. */
 export type Compaction = boolean | Readonly<{ error: string }>;
-
-const TOPIC_RESOURCE = 2;
 
 /** The archiver's administrative questions. It stays with one broker for as long as that answers. */
 export class Cluster {
