@@ -1,4 +1,4 @@
-import { forEachBatch, lastOffset } from '@hedgerow/protocol';
+import { lastOffset } from '@hedgerow/protocol';
 import {
   type ConsumeOptions,
   consumeWith,
@@ -55,12 +55,9 @@ async function sendEveryCodec(...senders: [Sender, label: string][]): Promise<vo
   }
 }
 
-function lastOffsetOf({ bytes }: Fetched): bigint {
-  let last = -1n;
-  forEachBatch(bytes, (at) => {
-    last = lastOffset(bytes, at);
-  });
-  return last;
+function lastOffsetOf({ batches }: Fetched): bigint {
+  const last = batches.at(-1);
+  return last ? lastOffset(last, 0) : -1n;
 }
 
 describeWith(['kafka', 'postgres', 'minio', 'kcat', 'java'], 'an archive, compared with its broker', () => {
@@ -248,13 +245,7 @@ describeWith(['kafka', 'postgres', 'minio', 'kcat', 'java'], 'an archive, compar
       ...new Set(records.flatMap(({ timestamp }) => [timestamp, timestamp + 1])),
     ];
     const lookUpAll = (client: WireClient) =>
-      Promise.all(
-        times.map(async (time) => ({
-          time,
-          ...(await client.listOffset(TOPIC, time)),
-          leaderEpoch: undefined,
-        })),
-      );
+      Promise.all(times.map(async (time) => ({ time, ...(await client.listOffset(TOPIC, time)) })));
     const expected = await lookUpAll(direct);
 
     expect(await lookUpAll(through)).toEqual(expected);

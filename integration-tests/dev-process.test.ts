@@ -11,8 +11,8 @@ import {
   tempDir,
 } from '@hedgerow/testkit/services';
 import { type SlowStore, startSlowStore } from '@hedgerow/testkit/slow-store';
-import { DevWire, FETCH_VERSION, fetchRequest, openSocket } from './support/dev-wire.js';
 import { entryOf, Ledger } from './support/ledger.js';
+import { FETCH_VERSION, fetchRequest, openSocket, WireClient } from './support/wire-client.js';
 
 describe('SIGTERM', () => {
   const NEVER_MS = 600_000;
@@ -37,7 +37,7 @@ describe('SIGTERM', () => {
 
   it('finishes a write, ends a long poll, takes no new client, and exits 0 well within the grace', async () => {
     await start(NEVER_MS);
-    const [producer, poller, idler] = await Promise.all([1, 2, 3].map(() => DevWire.open(dev.address)));
+    const [producer, poller, idler] = await Promise.all([1, 2, 3].map(() => WireClient.connect(dev.address)));
     const ledger = await Ledger.create(producer);
     await poller.createTopic('quiet');
     const polled = poller.fetch('quiet', 0, { maxWaitMs: NEVER_MS });
@@ -55,13 +55,13 @@ describe('SIGTERM', () => {
     expect(dev.logs().map(({ msg }) => msg)).toEqual(['Draining', 'Stopped']);
 
     await dev.restart();
-    const reader = await DevWire.open(dev.address);
+    const reader = await WireClient.connect(dev.address);
     expect((await reader.fetch(ledger.topic, 0)).records.map(entryOf)).toEqual(ledger.entries[0]);
   });
 
   it('answers a fetch whose read has stalled without an error, and exits 0', async () => {
     await start(NEVER_MS);
-    const wire = await DevWire.open(dev.address);
+    const wire = await WireClient.connect(dev.address);
     const ledger = await Ledger.create(wire);
     await ledger.append();
     await store.inject({ kind: 'stall' });
@@ -76,11 +76,11 @@ describe('SIGTERM', () => {
 
   it('cuts off a client that will not take its response once the grace is over', async () => {
     await start(300);
-    const wire = await DevWire.open(dev.address);
+    const wire = await WireClient.connect(dev.address);
     const ledger = await Ledger.create(wire);
     for (const _ of [1, 2, 3, 4]) await ledger.append({ count: 6, valueBytes: 2 ** 20 });
     const socket = await openSocket(dev.address);
-    const header = { apiVersion: FETCH_VERSION, correlationId: 1, clientId: 'deaf' };
+    const header = { apiVersion: FETCH_VERSION.byName, correlationId: 1, clientId: 'deaf' };
     const request = Buffer.concat(encodeRequest(Fetch, header, fetchRequest(ledger.topic, 0)));
     socket.pause().write(Buffer.concat([request, request, request, request]));
     await eventually(async () => (await dev.metrics()).sum('hedgerow_fetch_size_bytes_sum') > 5 * 2 ** 20);

@@ -17,10 +17,10 @@ import {
   type Message,
   type Producer,
 } from 'kafkajs';
-import { DevWire } from './support/dev-wire.js';
 import { PRODUCER } from './support/kafkajs.js';
 import { entryOf, Ledger } from './support/ledger.js';
 import { range } from './support/records.js';
+import { WireClient } from './support/wire-client.js';
 
 const CODECS = ['none', 'gzip', 'snappy', 'lz4', 'zstd'] as const;
 const EVERY_BYTE = Buffer.from(range(0, 256));
@@ -34,14 +34,14 @@ for (const [store, needs] of [
   describeWith([...needs, 'kcat'], `hedgerow dev on ${store}`, () => {
     let minio: Minio | undefined;
     let dev: Hedgerow;
-    let wire: DevWire;
+    let wire: WireClient;
     let producer: Producer;
     const consumers: Consumer[] = [];
 
     beforeAll(async () => {
       minio = needs.length > 0 ? await startMinio() : undefined;
       dev = await startHedgerow('dev', minio?.properties);
-      wire = await DevWire.open(dev.address);
+      wire = await WireClient.connect(dev.address);
       producer = createKafkajs({ bootstrap: dev.address }).producer(PRODUCER);
       await producer.connect();
     }, 180_000);
@@ -90,17 +90,6 @@ for (const [store, needs] of [
       return output.split('\n').slice(0, -1);
     }
 
-    async function readWithWire(topic: string, count: number) {
-      const fetches: Awaited<ReturnType<DevWire['fetch']>>[] = [];
-      for (let next = 0; next < count; next += fetches[fetches.length - 1].records.length) {
-        fetches.push(await wire.fetch(topic, next));
-      }
-      return {
-        batches: fetches.flatMap(({ batches }) => batches),
-        records: fetches.flatMap(({ records }) => records),
-      };
-    }
-
     it.each(['None', 'GZIP', 'Snappy', 'LZ4', 'ZSTD'] as const)(
       'gives kafkajs back its keys, headers, nulls and times, with compression %s',
       async (compression) => {
@@ -145,7 +134,7 @@ for (const [store, needs] of [
       const keyAt = (offset: number): string => (offset % 7 === 3 ? '' : `key-${offset}`);
       const valueAt = (offset: number): string =>
         offset % 5 === 2 ? '' : `value-${offset}-${'x'.repeat(40)}`;
-      let stored: Awaited<ReturnType<typeof readWithWire>>;
+      let stored: Awaited<ReturnType<WireClient['fetchRange']>>;
 
       beforeAll(async () => {
         await wire.createTopic(topic);
@@ -161,7 +150,7 @@ for (const [store, needs] of [
           'batch.num.messages=5000',
         ];
         await kcat(['-P', '-t', topic, '-z', name, ...options], lines.join(''));
-        stored = await readWithWire(topic, COUNT);
+        stored = await wire.fetchRange(topic, 0, COUNT);
       }, 60_000);
 
       it('reads back keys, headers and nulls, from batches that kept their codec', async () => {
@@ -183,13 +172,15 @@ for (const [store, needs] of [
         expect(inside.length).toBeGreaterThan(0);
 
         for (const [timestamp, offset] of inside) {
-          expect(await wire.offsetsAt(topic, timestamp)).toEqual([{ errorCode: 0, offset, timestamp }]);
+          expect(await wire.listOffset(topic, timestamp)).toEqual({ errorCode: 0, offset, timestamp });
         }
         const [timestamp, offset] = inside[0];
         expect(await readWithKcat(topic, '%o', '-o', `s@${timestamp}`, '-c', '1')).toEqual([String(offset)]);
-        expect(await wire.offsetsAt(topic, Math.max(...firstAt.keys()) + 1)).toEqual([
-          { errorCode: 0, offset: -1, timestamp: -1 },
-        ]);
+        expect(await wire.listOffset(topic, Math.max(...firstAt.keys()) + 1)).toEqual({
+          errorCode: 0,
+          offset: -1,
+          timestamp: -1,
+        });
       });
     });
 
@@ -207,7 +198,7 @@ for (const [store, needs] of [
 
       const found = [];
       for (const time of [0, 1001, 2500, 3000, 3001, 4000, 5001]) {
-        found.push((await wire.offsetsAt(topic, time))[0].offset);
+        found.push((await wire.listOffset(topic, time)).offset);
       }
 
       expect(found).toEqual([0, 1, 1, 1, 6, 6, -1]);
@@ -228,9 +219,11 @@ for (const [store, needs] of [
         logAppendTime,
         logAppendTime,
       ]);
-      expect(await wire.offsetsAt(topic, before)).toEqual([
-        { errorCode: 0, offset: 0, timestamp: Number(logAppendTime) },
-      ]);
+      expect(await wire.listOffset(topic, before)).toEqual({
+        errorCode: 0,
+        offset: 0,
+        timestamp: Number(logAppendTime),
+      });
     });
 
     const spread = (partitions: number, from: number, to: number): Message[] =>
@@ -319,7 +312,7 @@ for (const [store, needs] of [
 
     it('serves nothing of a deleted topic to readers of its namesake, though it is still cached', async () => {
       const topic = 'reborn';
-      const reader = await DevWire.open(dev.address);
+      const reader = await WireClient.connect(dev.address);
       const old = await Ledger.create(wire, 1, topic);
       await old.append();
       expect((await reader.fetch(topic, 0)).records.map(entryOf)).toEqual(old.entries[0]);
@@ -349,7 +342,7 @@ for (const [store, needs] of [
       await dev.kill();
       await producing;
       await dev.restart();
-      wire = await DevWire.open(dev.address);
+      wire = await WireClient.connect(dev.address);
 
       const [acknowledged] = busy.entries;
       const offsets = await readWithKcat(busy.topic, '%o');
@@ -381,7 +374,7 @@ for (const [store, needs] of [
           const [batch] = (await wire.fetch(topic, 0)).batches;
           expect(producerId(batch, 0)).toBeGreaterThanOrEqual(0n);
           expect(codec(batch, 0)).toBe(Compression[compression ?? 'none']);
-          expect(await wire.offsetsAt(topic, 5999)).toEqual([{ errorCode: 0, offset: 500, timestamp: 6000 }]);
+          expect(await wire.listOffset(topic, 5999)).toEqual({ errorCode: 0, offset: 500, timestamp: 6000 });
         },
       );
     });

@@ -10,9 +10,9 @@ import {
 import { type SlowStore, startSlowStore } from '@hedgerow/testkit/slow-store';
 import { startBalancer } from './support/balancer.js';
 import { ageTopic } from './support/dev-data.js';
-import { DevWire } from './support/dev-wire.js';
 import { entryOf, Follower, Ledger } from './support/ledger.js';
 import { type Growth, watchGrowth } from './support/metric-growth.js';
+import { WireClient } from './support/wire-client.js';
 
 const READERS = 4;
 const LOOKUPS = 'hedgerow_shared_cache_lookups_total';
@@ -22,10 +22,10 @@ describeWith(['redis'], 'four readers that share a Redis', () => {
   let redis: RedisServer;
   let store: SlowStore;
   let dev: Hedgerow;
-  let producer: DevWire;
+  let producer: WireClient;
   let fleetPort: number;
   let readers: Hedgerow[] = [];
-  let consumers: DevWire[] = [];
+  let consumers: WireClient[] = [];
   let ledger: Ledger;
   let growth: Growth;
 
@@ -33,7 +33,7 @@ describeWith(['redis'], 'four readers that share a Redis', () => {
     [redis, store, fleetPort] = await Promise.all([startRedis(), startSlowStore(), freePortBlock()]);
     // `dev` is only the broker here. It would read the store if a reader forwarded a fetch to it.
     dev = await startHedgerow('dev', store.properties);
-    producer = await DevWire.open(dev.address);
+    producer = await WireClient.connect(dev.address);
     const settings = {
       ...store.properties,
       'reader.data.dir': dev.dataDir,
@@ -45,7 +45,7 @@ describeWith(['redis'], 'four readers that share a Redis', () => {
       'inkless.fetch.hedge.ttfb.threshold.ms': 5000,
     };
     readers = await Promise.all(Array.from({ length: READERS }, () => startHedgerow('serve', settings)));
-    consumers = await Promise.all(readers.map(({ address }) => DevWire.open(address)));
+    consumers = await Promise.all(readers.map(({ address }) => WireClient.connect(address)));
   }, 180_000);
 
   beforeEach(async () => {
@@ -81,17 +81,10 @@ describeWith(['redis'], 'four readers that share a Redis', () => {
   const appendObject = (): Promise<void> => ledger.append({ count: 10, valueBytes: 30_000 });
 
   /** Reads on to `end`. It tries nothing twice: an error from a reader fails the test. */
-  async function read(consumer: DevWire, from: number, end: number): Promise<void> {
-    const entries: string[] = [];
-    while (from + entries.length < end) {
-      const { errorCode, records } = await consumer.fetch(ledger.topic, from + entries.length, {
-        maxWaitMs: 1000,
-      });
-      expect(errorCode).toBe(0);
-      entries.push(...records.map(entryOf));
-    }
+  async function read(consumer: WireClient, from: number, end: number): Promise<void> {
+    const { records } = await consumer.fetchRange(ledger.topic, from, end, { maxWaitMs: 1000 });
     await eventually(() => ledger.entries[0].length >= end); // A reader can be quicker than the producer's reply.
-    expect(entries).toEqual(ledger.entries[0].slice(from, end));
+    expect(records.map(entryOf)).toEqual(ledger.entries[0].slice(from, end));
   }
 
   /** Every reader waits at the end of the topic for each of `objects` new objects. */

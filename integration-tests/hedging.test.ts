@@ -11,9 +11,9 @@ import {
 } from '@hedgerow/testkit/services';
 import { type SlowStore, startSlowStore } from '@hedgerow/testkit/slow-store';
 import { ageTopic } from './support/dev-data.js';
-import { DevWire } from './support/dev-wire.js';
 import { entryOf, Ledger } from './support/ledger.js';
 import { watchGrowth } from './support/metric-growth.js';
+import { WireClient } from './support/wire-client.js';
 
 const CONSUMERS = 50;
 
@@ -36,15 +36,15 @@ for (const { name, need, start } of STORES) {
     let upstream: ObjectStoreService;
     let store: SlowStore;
     let dev: Hedgerow;
-    let wire: DevWire;
-    let crowd: DevWire[] = [];
+    let wire: WireClient;
+    let crowd: WireClient[] = [];
 
     beforeAll(async () => {
       upstream = await start();
       store = await startSlowStore({ upstream });
       dev = await startHedgerow('dev', { ...store.properties, ...SETTINGS });
-      wire = await DevWire.open(dev.address);
-      crowd = await Promise.all(Array.from({ length: CONSUMERS }, () => DevWire.open(dev.address)));
+      wire = await WireClient.connect(dev.address);
+      crowd = await Promise.all(Array.from({ length: CONSUMERS }, () => WireClient.connect(dev.address)));
       // An SDK's first request is slow to leave, and its hedge could reach the store before it.
       for (const path of ['hot', 'cold'] as const) await expectWhole(wire, await freshLedger(path));
     }, 180_000);
@@ -66,7 +66,7 @@ for (const { name, need, start } of STORES) {
       return ledger;
     }
 
-    async function expectWhole(consumer: DevWire, ledger: Ledger): Promise<void> {
+    async function expectWhole(consumer: WireClient, ledger: Ledger): Promise<void> {
       const { errorCode, records } = await consumer.fetch(ledger.topic, 0);
       expect({ errorCode, entries: records.map(entryOf) }).toEqual({
         errorCode: 0,

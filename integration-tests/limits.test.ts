@@ -22,10 +22,16 @@ import {
   startHedgerow,
   tempDir,
 } from '@hedgerow/testkit/services';
-import { DevWire, FETCH_VERSION, fetchRequest, openSocket } from './support/dev-wire.js';
 import { entryOf, Follower, Ledger } from './support/ledger.js';
 import { watchGrowth } from './support/metric-growth.js';
 import { range } from './support/records.js';
+import {
+  FETCH_VERSION,
+  fetchRequest,
+  openSocket,
+  WireClient,
+  withWireClient,
+} from './support/wire-client.js';
 
 const MIB = 2 ** 20;
 const BUDGET_BYTES = 64 * MIB;
@@ -52,19 +58,19 @@ function expectWithinMemory(dev: Hedgerow): void {
   expect(dev.usage().peakResidentBytes / MIB).toBeLessThanOrEqual(MAX_RESIDENT_BYTES / MIB);
 }
 
-async function ask(wire: DevWire): Promise<number> {
-  return (await wire.connection.request(ApiVersions, 0, {}, 50_000)).body.errorCode;
+async function ask(wire: WireClient): Promise<number> {
+  return (await wire.ask(ApiVersions, 0, {})).errorCode;
 }
 
 describe('a reader with a small budget and a consumer at work', () => {
   let dev: Hedgerow;
-  let wire: DevWire;
+  let wire: WireClient;
   let ledger: Ledger;
   let bystander: Follower;
 
   beforeAll(async () => {
     dev = await startHedgerow('dev', { ...SMALL_BUDGET, 'reader.socket.stall.ms': 1500 });
-    wire = await DevWire.open(dev.address);
+    wire = await WireClient.connect(dev.address);
     ledger = await Ledger.create(wire);
     bystander = await Follower.start(dev.address, ledger);
   }, 180_000);
@@ -101,7 +107,7 @@ describe('a reader with a small budget and a consumer at work', () => {
     expect(logs()[0]).not.toHaveProperty('stack');
   }
 
-  const fetchFrame = frameOf(Fetch, FETCH_VERSION, fetchRequest('any', 0));
+  const fetchFrame = frameOf(Fetch, FETCH_VERSION.byName, fetchRequest('any', 0));
   const produceFrame = frameOf(Produce, 8, { acks: 1, timeoutMs: 1000, topicData: [] });
   const metadataFrame = frameOf(Metadata, 4, { topics: [{ name: 'any' }] });
   const cutShort = (frame: Buffer): Buffer => framed(frame.subarray(4, -3));
@@ -164,17 +170,12 @@ describe('a reader with a small budget and a consumer at work', () => {
     const deaf = await Promise.all(range(0, 8).map(() => openRaw(dev)));
 
     for (const [index, { socket }] of deaf.entries()) {
-      const frame = frameOf(Fetch, FETCH_VERSION, fetchRequest(backlog.topic, index * 12));
+      const frame = frameOf(Fetch, FETCH_VERSION.byName, fetchRequest(backlog.topic, index * 12));
       socket.pause().write(Buffer.concat(range(0, 100).map(() => frame)));
     }
-    const entries: string[] = [];
-    while (entries.length < backlog.entries[0].length) {
-      const { errorCode, records } = await wire.fetch(backlog.topic, entries.length);
-      expect(errorCode).toBe(ErrorCode.NONE);
-      entries.push(...records.map(entryOf));
-    }
+    const { records } = await wire.fetchRange(backlog.topic, 0, backlog.entries[0].length);
 
-    expect(entries).toEqual(backlog.entries[0]);
+    expect(records.map(entryOf)).toEqual(backlog.entries[0]);
     for (const { socket, logs } of deaf) {
       await eventually(() =>
         expect(logs()).toEqual([
@@ -199,7 +200,7 @@ describe('twenty large producers under a small budget', () => {
     dev = await startHedgerow('dev', SMALL_BUDGET);
     const value = randomBytes(7 * MIB);
     const batch = encodeBatch([{ value }]);
-    const wires = await Promise.all(range(0, 20).map(() => DevWire.open(dev.address)));
+    const wires = await Promise.all(range(0, 20).map(() => WireClient.connect(dev.address)));
     await wires[0].createTopic('large', wires.length);
 
     await Promise.all(wires.map((wire, partition) => wire.produce('large', batch, partition)));
@@ -214,7 +215,7 @@ describe('twenty large producers under a small budget', () => {
 describe.each([
   {
     api: Fetch,
-    version: FETCH_VERSION,
+    version: FETCH_VERSION.byName,
     requestFor: (count: number) => {
       const partitions = range(0, count).map((partition) => ({
         partition,
@@ -257,13 +258,11 @@ describe.each([
   it('is refused past the limit, and answered at it for ten clients at once', async () => {
     const limit = await expectRefused(250_000);
     await expectRefused(limit + 1);
-    const wires = await Promise.all(range(0, 10).map(() => DevWire.open(dev.address)));
+    const wires = await Promise.all(range(0, 10).map(() => WireClient.connect(dev.address)));
     await wires[0].createTopic('wide');
 
     const request = requestFor(limit);
-    for (const { body } of await Promise.all(
-      wires.map(({ connection }) => connection.request(api, version, request, 50_000)),
-    )) {
+    for (const body of await Promise.all(wires.map((wire) => wire.ask(api, version, request)))) {
       expect((body.responses ?? body.topics)[0].partitions).toHaveLength(limit);
     }
 
@@ -276,11 +275,11 @@ describe.each([
 describe('a search by time under a small budget', () => {
   const PARTITIONS = range(0, 32);
   let dev: Hedgerow;
-  let wire: DevWire;
+  let wire: WireClient;
 
   beforeAll(async () => {
     dev = await startHedgerow('dev', SMALL_BUDGET);
-    wire = await DevWire.open(dev.address);
+    wire = await WireClient.connect(dev.address);
   }, 180_000);
 
   afterAll(async () => {
@@ -300,7 +299,7 @@ describe('a search by time under a small budget', () => {
   it('is exact in many large batches at once', async () => {
     await fill('large', 7);
 
-    expect(await wire.offsetsAt('large', 1005, PARTITIONS)).toEqual(
+    expect(await wire.listOffsets('large', 1005, PARTITIONS)).toEqual(
       PARTITIONS.map(() => ({ errorCode: ErrorCode.NONE, offset: 5, timestamp: 1005 })),
     );
     expectWithinMemory(dev);
@@ -309,7 +308,7 @@ describe('a search by time under a small budget', () => {
   it('refuses batches that expand past the limit, and logs why', async () => {
     await fill('bombs', 80);
 
-    expect(await wire.offsetsAt('bombs', 1079, PARTITIONS)).toEqual(
+    expect(await wire.listOffsets('bombs', 1079, PARTITIONS)).toEqual(
       PARTITIONS.map(() => ({ errorCode: ErrorCode.KAFKA_STORAGE_ERROR, offset: -1, timestamp: -1 })),
     );
     await eventually(() => expect(dev.stderr()).toContain('reader.decompressed.max.bytes'));
@@ -325,15 +324,10 @@ describe('a search by time under a small budget', () => {
       rmSync(file);
 
       const answers = await Promise.all(
-        range(0, 8).map(async () => {
-          const searcher = await DevWire.open(dev.address);
-          return searcher.offsetsAt(codec, 0).finally(() => searcher.close());
-        }),
+        range(0, 8).map(() => withWireClient(dev.address, (searcher) => searcher.listOffset(codec, 0))),
       );
 
-      expect(answers.flat().map(({ errorCode }) => errorCode)).toEqual(
-        Array(8).fill(ErrorCode.KAFKA_STORAGE_ERROR),
-      );
+      expect(answers.map(({ errorCode }) => errorCode)).toEqual(Array(8).fill(ErrorCode.KAFKA_STORAGE_ERROR));
       expectWithinMemory(dev);
     });
   });
@@ -341,10 +335,10 @@ describe('a search by time under a small budget', () => {
 
 describe('connections', () => {
   let dev: Hedgerow;
-  let wires: DevWire[] = [];
+  let wires: WireClient[] = [];
 
-  const open = async (count: number): Promise<DevWire[]> => {
-    const opened = await Promise.all(range(0, count).map(() => DevWire.open(dev.address)));
+  const open = async (count: number): Promise<WireClient[]> => {
+    const opened = await Promise.all(range(0, count).map(() => WireClient.connect(dev.address)));
     wires.push(...opened);
     return opened;
   };

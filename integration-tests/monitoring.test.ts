@@ -22,9 +22,9 @@ import {
 import { type SlowStore, startSlowStore } from '@hedgerow/testkit/slow-store';
 import { getProperties } from 'properties-file';
 import { DEFINITIONS, prometheusName } from '../packages/metrics/src/reference.js';
-import { DevWire } from './support/dev-wire.js';
 import { produceTo } from './support/kafkajs.js';
 import { labelledRecords } from './support/records.js';
+import { WireClient } from './support/wire-client.js';
 
 const inDocker = (path) => join(repoRoot, 'docker', path);
 const ALERTS = inDocker('prometheus/alerts.yml');
@@ -84,7 +84,7 @@ describeWith(['kafka', 'postgres', 'redis', 'prometheus'], "the Compose stack's 
   let archiver: Hedgerow;
   let reader: Hedgerow;
   let prometheus: Prometheus;
-  let wire: DevWire;
+  let wire: WireClient;
   let env: NodeJS.ProcessEnv;
   let produced = 0;
 
@@ -141,7 +141,7 @@ describeWith(['kafka', 'postgres', 'redis', 'prometheus'], "the Compose stack's 
       jobs: { 'hedgerow-reader': [reader.httpUrl], 'hedgerow-archiver': [archiver.httpUrl] },
       ruleFiles: [ALERTS],
     });
-    wire = await DevWire.open(reader.address);
+    wire = await WireClient.connect(reader.address);
   }, 180_000);
 
   afterAll(async () => {

@@ -12,7 +12,6 @@ import {
 } from '@hedgerow/testkit/services';
 import { type SlowStore, startSlowStore } from '@hedgerow/testkit/slow-store';
 import { ageTopic } from './support/dev-data.js';
-import { DevWire } from './support/dev-wire.js';
 import { WireClient } from './support/wire-client.js';
 
 const MIB = 2 ** 20;
@@ -36,7 +35,7 @@ const logged = (dev, msg, fields) =>
 describe('SIGHUP, with one connection open throughout', () => {
   let store: SlowStore;
   let dev: Hedgerow;
-  let wire: DevWire;
+  let wire: WireClient;
   let original: Buffer;
 
   const metric = async (name, labels) => (await dev.metrics()).sum(name, labels);
@@ -47,16 +46,13 @@ describe('SIGHUP, with one connection open throughout', () => {
     for (const value of values) await wire.produce(topic, encodeBatch([{ key: null, value, timestamp: 1n }]));
   }
 
-  async function readAll(topic, count) {
-    let offset = 0;
-    while (offset < count) offset += (await wire.fetch(topic, offset)).records.length;
-  }
+  const readAll = (topic, count) => wire.fetchRange(topic, 0, count);
 
   beforeAll(async () => {
     store = await startSlowStore();
     dev = await startHedgerow('dev', { ...store.properties, 'reader.hedge.budget.percent': 0 });
     original = readFileSync(dev.file);
-    wire = await DevWire.open(dev.address);
+    wire = await WireClient.connect(dev.address);
   });
 
   afterEach(async () => {

@@ -11,12 +11,12 @@ import {
 } from '@hedgerow/testkit/services';
 import { type SlowStore, startSlowStore } from '@hedgerow/testkit/slow-store';
 import { objectKeysOf } from './support/dev-data.js';
-import { DevWire } from './support/dev-wire.js';
 import { Follower, Ledger } from './support/ledger.js';
 import { watchGrowth } from './support/metric-growth.js';
+import { WireClient } from './support/wire-client.js';
 
 let dev: Hedgerow;
-let wire: DevWire;
+let wire: WireClient;
 let follower: Follower | undefined;
 
 afterEach(() => follower?.stop());
@@ -56,7 +56,7 @@ describeWith(['minio'], 'kafkajs over a failing S3', () => {
     minio = await startMinio();
     store = await startSlowStore({ upstream: minio });
     dev = await startHedgerow('dev', { ...store.properties, 'reader.store.read.timeout.ms': 500 });
-    wire = await DevWire.open(dev.address);
+    wire = await WireClient.connect(dev.address);
   }, 180_000);
 
   afterEach(() => store.clearFaults());
@@ -105,7 +105,7 @@ describeWith(['minio'], 'kafkajs over a failing S3', () => {
 describe('kafkajs over a failing directory store', () => {
   beforeAll(async () => {
     dev = await startHedgerow('dev');
-    wire = await DevWire.open(dev.address);
+    wire = await WireClient.connect(dev.address);
   }, 180_000);
 
   afterAll(async () => {

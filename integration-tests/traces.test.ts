@@ -1,8 +1,8 @@
 import { encodeBatch } from '@hedgerow/protocol';
 import { eventually, type Hedgerow, runHedgerow, startHedgerow } from '@hedgerow/testkit/services';
 import { type SlowStore, startSlowStore } from '@hedgerow/testkit/slow-store';
-import { DevWire } from './support/dev-wire.js';
 import { startOtlpReceiver } from './support/otlp-receiver.js';
+import { WireClient } from './support/wire-client.js';
 
 let store: SlowStore;
 let receiver: Awaited<ReturnType<typeof startOtlpReceiver>>;
@@ -29,7 +29,7 @@ async function hedgedFetch(env) {
     },
     { env: { OTEL_EXPORTER_OTLP_ENDPOINT: receiver.endpoint, ...env } },
   );
-  const wire = await DevWire.open(dev.address);
+  const wire = await WireClient.connect(dev.address);
   await wire.createTopic('traced');
   await wire.produce('traced', encodeBatch([{ key: null, value: 'private', timestamp: 1n }]));
   await store.inject({ kind: 'stall' });

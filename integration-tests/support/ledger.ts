@@ -3,7 +3,7 @@ import { encodeBatch } from '@hedgerow/protocol';
 import { createKafkajs } from '@hedgerow/testkit/clients';
 import { eventually } from '@hedgerow/testkit/services';
 import type { Consumer, Kafka } from 'kafkajs';
-import type { DevWire } from './dev-wire.js';
+import type { WireClient } from './wire-client.js';
 
 type Delivered = Readonly<{ offset: bigint | string | number; value: Buffer | null }>;
 
@@ -18,14 +18,14 @@ export class Ledger {
   readonly entries: string[][];
 
   private constructor(
-    private readonly wire: DevWire,
+    private readonly wire: WireClient,
     readonly topic: string,
     partitions: number,
   ) {
     this.entries = Array.from({ length: partitions }, () => []);
   }
 
-  static async create(wire: DevWire, partitions = 1, topic = `ledger-${randomUUID()}`): Promise<Ledger> {
+  static async create(wire: WireClient, partitions = 1, topic = `ledger-${randomUUID()}`): Promise<Ledger> {
     await wire.createTopic(topic, partitions);
     return new Ledger(wire, topic, partitions);
   }

@@ -1,110 +1,195 @@
 import { once } from 'node:events';
-import { connect } from 'node:net';
+import { connect, type Socket } from 'node:net';
 import { type ConnectionOptions, connect as connectTls } from 'node:tls';
 import {
   type Api,
+  CreateTopics,
   DeleteRecords,
+  DeleteTopics,
   decodeRecords,
+  ErrorCode,
+  errorName,
   Fetch,
   forEachBatch,
+  hasValidCrc,
   isControl,
   KafkaConnection,
   ListOffsets,
   Metadata,
+  Produce,
   type RequestInputOf,
   type ResponseOf,
+  ZERO_UUID,
 } from '@hedgerow/protocol';
 import { systemClock } from '@hedgerow/runtime';
 
 export const LATEST = -1n;
 export const EARLIEST = -2n;
-export const TIMEOUT_MS = 40_000;
+export const TIMEOUT_MS = 50_000;
+export const FETCH_VERSION = { byName: 11, byId: 17 } as const;
 
-/** A name goes in Fetch version 11, and an id in version 17. */
+const MAX_BYTES = 64 * 2 ** 20;
+
 export type Topic = string | Readonly<{ topicId: string }>;
 
-export type FetchOptions = Readonly<{ partition?: number; maxWaitMs?: number; readCommitted?: boolean }>;
+type Options = Readonly<{ partition?: number; readCommitted?: boolean }>;
+type FetchOptions = Options & Readonly<{ maxWaitMs?: number }>;
+type FoundOffset = Readonly<{ errorCode: number; offset: number; timestamp: number }>;
 
 export type Fetched = Omit<ResponseOf<typeof Fetch>['responses'][number]['partitions'][number], 'records'> &
   Readonly<{
     bytes: Buffer;
-    /** From the offset asked for, without transaction markers. */
+    batches: Buffer[];
+    /** From the offset asked for, without transaction markers. So are the next two. */
+    records: Awaited<ReturnType<typeof decodeRecords>>;
     offsets: number[];
     values: string[];
   }>;
+
+export async function openSocket(address: string, tls?: ConnectionOptions): Promise<Socket> {
+  const [host, port] = address.split(':');
+  const target = { host, port: Number(port) };
+  const socket = tls ? connectTls({ ...target, ...tls }) : connect(target);
+  await once(socket, tls ? 'secureConnect' : 'connect');
+  return socket
+    .setNoDelay()
+    .unref()
+    .on('error', () => {});
+}
+
+export function fetchRequest(
+  topic: Topic,
+  offset: number,
+  { partition = 0, maxWaitMs = 100, readCommitted = false }: FetchOptions = {},
+): RequestInputOf<typeof Fetch> {
+  const partitions = [{ partition, fetchOffset: BigInt(offset), partitionMaxBytes: MAX_BYTES }];
+  return {
+    maxWaitMs,
+    minBytes: 1,
+    maxBytes: MAX_BYTES,
+    isolationLevel: Number(readCommitted),
+    topics: [typeof topic === 'string' ? { topic, partitions } : { topicId: topic.topicId, partitions }],
+  };
+}
+
+function check({ errorCode }: Readonly<{ errorCode: number }>, what: string): void {
+  if (errorCode !== ErrorCode.NONE) throw new Error(`${what} got ${errorName(errorCode)}.`);
+}
 
 /** One connection and no retries, for tests that must see the very answer that a real client would hide. */
 export class WireClient {
   private constructor(readonly connection: KafkaConnection) {}
 
   static async connect(address: string, tls?: ConnectionOptions): Promise<WireClient> {
-    const [host, port] = address.split(':');
-    const target = { host, port: Number(port) };
-    const socket = tls ? connectTls({ ...target, ...tls }) : connect(target);
-    await once(socket, tls ? 'secureConnect' : 'connect');
-    return new WireClient(new KafkaConnection(socket.setNoDelay().unref(), { clock: systemClock }));
+    return new WireClient(new KafkaConnection(await openSocket(address, tls), { clock: systemClock }));
   }
 
   async ask<A extends Api>(api: A, version: number, body: RequestInputOf<A>): Promise<ResponseOf<A>> {
     return (await this.connection.request(api, version, body, TIMEOUT_MS)).body;
   }
 
+  async createTopic(name: string, numPartitions = 1, settings: Record<string, string> = {}): Promise<void> {
+    const configs = Object.entries(settings).map(([name, value]) => ({ name, value }));
+    const topics = [{ name, numPartitions, replicationFactor: 1, assignments: [], configs }];
+    check((await this.ask(CreateTopics, 5, { topics })).topics[0], 'CreateTopics');
+  }
+
+  async deleteTopic(name: string): Promise<void> {
+    const { responses } = await this.ask(DeleteTopics, 5, { topicNames: [name], timeoutMs: TIMEOUT_MS });
+    check(responses[0], 'DeleteTopics');
+  }
+
   async describe(name: string): Promise<ResponseOf<typeof Metadata>['topics'][number]> {
-    const topics = [{ name, topicId: '00000000-0000-0000-0000-000000000000' }];
+    const topics = [{ name, topicId: ZERO_UUID }];
     return (await this.ask(Metadata, 12, { topics, allowAutoTopicCreation: false })).topics[0];
   }
 
-  async fetch(topic: Topic, offset: number, options: FetchOptions = {}): Promise<Fetched> {
-    const { partition = 0, maxWaitMs = 100, readCommitted = false } = options;
-    const partitions = [{ partition, fetchOffset: BigInt(offset), partitionMaxBytes: 1 << 20 }];
-    const byName = typeof topic === 'string';
-    const { responses } = await this.ask(Fetch, byName ? 11 : 17, {
-      maxWaitMs,
-      minBytes: 1,
-      isolationLevel: Number(readCommitted),
-      topics: [byName ? { topic, partitions } : { topicId: topic.topicId, partitions }],
-    });
-    const { records, ...answer } = responses[0].partitions[0];
-    const bytes = Buffer.concat(records);
+  /** Gives the batch's first offset. */
+  async produce(name: string, batch: Buffer, partition = 0): Promise<number> {
+    const topicData = [{ name, partitionData: [{ index: partition, records: [batch] }] }];
+    const { responses } = await this.ask(Produce, 8, { acks: -1, timeoutMs: TIMEOUT_MS, topicData });
+    const [answer] = responses[0].partitionResponses;
+    check(answer, 'Produce');
+    return Number(answer.baseOffset);
+  }
+
+  /** Throws if a batch arrives with a wrong checksum. */
+  async fetch(topic: Topic, offset: number, options?: FetchOptions): Promise<Fetched> {
+    const version = FETCH_VERSION[typeof topic === 'string' ? 'byName' : 'byId'];
+    const { responses } = await this.ask(Fetch, version, fetchRequest(topic, offset, options));
+    const { records: slices, ...answer } = responses[0].partitions[0];
+    const bytes = Buffer.concat(slices);
     const batches: Buffer[] = [];
-    forEachBatch(bytes, (at) => isControl(bytes, at) || batches.push(bytes.subarray(at)));
-    const decoded = (await Promise.all(batches.map((batch) => decodeRecords(batch, 1 << 26))))
-      .flat()
-      .filter((record) => record.offset >= offset);
+    forEachBatch(bytes, (at, size) => void batches.push(bytes.subarray(at, at + size)));
+    if (!batches.every((batch) => hasValidCrc(batch, 0))) throw new Error('A damaged batch was served.');
+    const decoded = await Promise.all(
+      batches.filter((batch) => !isControl(batch, 0)).map((batch) => decodeRecords(batch, MAX_BYTES)),
+    );
+    const records = decoded.flat().filter((record) => record.offset >= offset);
     return {
       ...answer,
       bytes,
-      offsets: decoded.map((record) => Number(record.offset)),
-      values: decoded.map((record) => String(record.value)),
+      batches,
+      records,
+      offsets: records.map((record) => Number(record.offset)),
+      // On demand: some tests fetch many megabytes that are not text.
+      get values() {
+        return records.map((record) => String(record.value));
+      },
     };
   }
 
-  /** The values from offset `from` up to `to`. It throws at the first error. */
-  async read(topic: Topic, from: number, to: number, partition = 0): Promise<string[]> {
-    const all: string[] = [];
+  /** The records from offset `from` up to `to`, and the batches that they came in. It throws at the first error. */
+  async fetchRange(
+    topic: Topic,
+    from: number,
+    to: number,
+    options?: FetchOptions,
+  ): Promise<Pick<Fetched, 'batches' | 'records'>> {
+    const fetches: Fetched[] = [];
     const deadline = performance.now() + TIMEOUT_MS;
     for (let next = from; next < to; ) {
-      const { errorCode, offsets, values } = await this.fetch(topic, next, { partition });
-      if (errorCode !== 0) throw new Error(`A fetch at offset ${next} got error ${errorCode}.`);
       if (performance.now() > deadline) throw new Error(`No records came at offset ${next}.`);
-      all.push(...values.filter((_, index) => offsets[index] < to));
-      next = (offsets.at(-1) ?? next - 1) + 1;
+      const fetched = await this.fetch(topic, next, options);
+      check(fetched, `A fetch at offset ${next}`);
+      fetches.push(fetched);
+      next = (fetched.offsets.at(-1) ?? next - 1) + 1;
     }
-    return all;
+    return {
+      batches: fetches.flatMap(({ batches }) => batches),
+      records: fetches.flatMap(({ records }) => records).filter(({ offset }) => offset < to),
+    };
+  }
+
+  /** The values of such a range, as text. */
+  async read(topic: Topic, from: number, to: number): Promise<string[]> {
+    return (await this.fetchRange(topic, from, to)).records.map(({ value }) => String(value));
+  }
+
+  async listOffsets(
+    name: string,
+    timestamp: bigint | number,
+    partitionIds: readonly number[],
+    readCommitted = false,
+  ): Promise<FoundOffset[]> {
+    const partitions = partitionIds.map((partitionIndex) => ({
+      partitionIndex,
+      timestamp: BigInt(timestamp),
+    }));
+    const request = { isolationLevel: Number(readCommitted), topics: [{ name, partitions }] };
+    return (await this.ask(ListOffsets, 7, request)).topics[0].partitions.map((found) => ({
+      errorCode: found.errorCode,
+      offset: Number(found.offset),
+      timestamp: Number(found.timestamp),
+    }));
   }
 
   async listOffset(
     name: string,
     timestamp: bigint | number,
-    { partition = 0, readCommitted = false }: FetchOptions = {},
-  ): Promise<{ errorCode: number; offset: number; timestamp: number; leaderEpoch: number }> {
-    const { topics } = await this.ask(ListOffsets, 7, {
-      isolationLevel: Number(readCommitted),
-      topics: [{ name, partitions: [{ partitionIndex: partition, timestamp: BigInt(timestamp) }] }],
-    });
-    const found = topics[0].partitions[0];
-    const { errorCode, leaderEpoch } = found;
-    return { errorCode, offset: Number(found.offset), timestamp: Number(found.timestamp), leaderEpoch };
+    { partition = 0, readCommitted }: Options = {},
+  ): Promise<FoundOffset> {
+    return (await this.listOffsets(name, timestamp, [partition], readCommitted))[0];
   }
 
   /** Offset -1 stands for the high watermark. */
@@ -127,6 +212,5 @@ export async function withWireClient<T>(
 }
 
 export async function deleteRecordsAt(address: string, topic: string, offset: number): Promise<void> {
-  const { errorCode } = await withWireClient(address, (client) => client.deleteRecords(topic, offset));
-  if (errorCode !== 0) throw new Error(`DeleteRecords got error ${errorCode}.`);
+  check(await withWireClient(address, (client) => client.deleteRecords(topic, offset)), 'DeleteRecords');
 }
