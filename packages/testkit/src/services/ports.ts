@@ -6,8 +6,9 @@ export const LOOPBACK = '127.0.0.1';
 /** A reader listens on its bootstrap port and on the next 33. */
 const BLOCK_PORTS = 34;
 const STRIDE = BLOCK_PORTS + 1;
-// Below the ephemeral range, so that no outgoing connection is ever given one of these ports.
-const FIRST_PORT = 10_000;
+// Above 10080, the highest port that `fetch` refuses to connect to. Below the ephemeral range, so that no
+// outgoing connection is ever given one of these ports.
+const FIRST_PORT = 10_081;
 const BLOCK_COUNT = Math.floor((32_768 - FIRST_PORT) / STRIDE);
 
 export type PortBlock = Readonly<{ first: number; release(): void }>;
