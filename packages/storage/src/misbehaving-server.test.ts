@@ -1,4 +1,5 @@
 import { getEventListeners } from 'node:events';
+import { buffer } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import { eventually } from '@hedgerow/testkit/services';
 import type { ObjectStore } from './object-store.js';
@@ -229,5 +230,61 @@ describe.each(Object.keys(DIALECTS))('the %s store, when the server misbehaves',
     server.answer = say(kind === 'azure' ? 202 : 204);
     await store.delete(KEY, never);
     expect(server.requests.map((request) => request.method)).toEqual(['DELETE']);
+  });
+});
+
+describe('an upload to GCS', () => {
+  let server: ScriptedServer;
+  let store: ObjectStore;
+  const write = () => store.write(KEY, [Buffer.from('1234'), Buffer.from('56789')], never);
+
+  beforeEach(async () => {
+    server = await startScriptedServer();
+    store = await open(settingsFor.gcs(server.url));
+  });
+  afterEach(async () => {
+    store.close();
+    await server.close();
+  });
+
+  it('carries the checksum of all its parts, and succeeds when the reply names the object', async () => {
+    let received: Buffer;
+    server.answer = async (response, request) => {
+      received = await buffer(request);
+      response.end(JSON.stringify({ kind: 'storage#object', name: KEY }));
+    };
+    await write();
+    expect(String(received)).toBe('123456789');
+    // The check value of CRC-32C is 0xe3069283.
+    expect(server.requests).toMatchObject([
+      { method: 'POST', headers: { 'x-goog-hash': 'crc32c=4waSgw==' } },
+    ]);
+  });
+
+  it.each([
+    ['no body', 200, ''],
+    ['no content', 204, ''],
+    ['null', 200, 'null'],
+    ['JSON that names no object', 200, '{"status":"ok"}'],
+    ['the name of another object', 200, JSON.stringify({ name: `${KEY}-other` })],
+  ])('is not confirmed by a reply with %s', async (_name, status, body) => {
+    server.answer = say(status, body);
+    const error = await write().catch((caught) => caught);
+    expect(error).toMatchObject({
+      kind: 'denied',
+      message: expect.stringContaining('not confirmed: check inkless.storage.gcs.endpoint.url'),
+    });
+    expect(error.message).not.toContain(KEY);
+    expect(server.requests).toHaveLength(1);
+  });
+
+  it.each([
+    ['a web page', `<html><p>${KEY}</html>`],
+    ['JSON that ends early', `{"name":"${KEY}"`],
+  ])('fails, quoting none of it, when the reply is %s', async (_name, body) => {
+    server.answer = say(200, body);
+    const error = await write().catch((caught) => caught);
+    expect(error).toMatchObject({ kind: 'transient', message: expect.stringContaining('not be understood') });
+    expect(error.message).not.toContain(KEY);
   });
 });
