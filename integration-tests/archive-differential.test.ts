@@ -146,8 +146,8 @@ describeWith(['kafka', 'postgres', 'minio', 'kcat', 'java'], 'an archive, compar
     await Promise.all([kafka?.stop(), postgres?.stop(), minio?.kill()]);
   });
 
-  /** Inside the third batch of the first aborted transaction. */
-  const offsetInsideAbort = () => log.filter(({ aborted }) => aborted)[15].offset;
+  /** Inside the last batch of the first aborted transaction: 12 kB after its start, and an object holds up to 9. */
+  const offsetInsideAbort = () => log.filter(({ aborted }) => aborted)[27].offset;
 
   it('holds that transaction in more than one object', async () => {
     const sql = `SELECT DISTINCT file_id FROM batches WHERE last_offset >= $1 AND base_offset <= $2`;

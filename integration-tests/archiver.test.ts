@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadConfig } from '@hedgerow/config';
 import { createPrometheusMeter } from '@hedgerow/metrics';
@@ -351,6 +351,8 @@ it('keeps the archive of a topic that ACLs hide or another cluster owns, and dro
   const clock = { ...systemClock, now: () => systemClock.now() + skippedMs };
   await startArchiver('phoenix', { clock, set: { 'reader.archive.deleted.topic.grace.ms': 3_600_000 } });
   await kafka.admin((admin) => admin.deleteTopics({ topics: ['phoenix'] }));
+  // Until its leader has heard of the deletion, the old topic would pass for the new one.
+  await eventually(() => !existsSync(partitionDirectory('phoenix')));
   await createTopic('phoenix');
   await send('phoenix', 1);
   await eventually(async () => (await archivesOf('phoenix')).length === 2);

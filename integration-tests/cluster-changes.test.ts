@@ -89,12 +89,13 @@ describeWith(['kafka', 'postgres', 'minio', 'kcat', 'java', 'franz-go'], 'a clus
     port: port + 1 + (nodeId % 32),
   });
 
-  async function untilArchivedTopicHas(leaderId: number) {
+  /** Waits until every broker says that the topic's first partition has this leader, and all its replicas in sync. */
+  async function untilLedBy(leaderId: number, topic: string) {
     for (const { address } of rig.kafka.brokers) {
       await eventually(async () => {
-        const [partition] = (await withWireClient(address, (broker) => broker.describe('archived')))
-          .partitions;
-        return partition.leaderId === leaderId && partition.isrNodes.length === 2;
+        const { partitions } = await withWireClient(address, (broker) => broker.describe(topic));
+        const first = partitions.find(({ partitionIndex }) => partitionIndex === 0);
+        return first?.leaderId === leaderId && first.isrNodes.length === first.replicaNodes.length;
       }, STEP_TIMEOUT_MS);
     }
   }
@@ -109,6 +110,7 @@ describeWith(['kafka', 'postgres', 'minio', 'kcat', 'java', 'franz-go'], 'a clus
     );
 
     await rig.kafka.createTopic('classic', { replicas: [[LATE_NODE]] });
+    await untilLedBy(LATE_NODE, 'classic');
     await produceTo(inklessReader.address, 'classic', labelledRecords('producer', 'classic', 0, 5));
     const [atFirst, atLate] = await Promise.all(
       expected.map(({ host, port }) =>
@@ -159,6 +161,7 @@ describeWith(['kafka', 'postgres', 'minio', 'kcat', 'java', 'franz-go'], 'a clus
         await deleteRecordsAt(rig.kafka.broker(leaderId).address, 'archived', archivedEnd);
       }
       await rig.kafka.createTopic('archived', { replicas: [[LATE_NODE, 1]] });
+      await untilLedBy(LATE_NODE, 'archived');
       for (const _ of range(0, ARCHIVED.objects)) await growArchivedTopic();
       // The store withholds these objects, and each step lets one more through.
       const withheld = (await archiveIndex.query('SELECT object_key FROM files ORDER BY file_id')).map(
@@ -194,7 +197,8 @@ describeWith(['kafka', 'postgres', 'minio', 'kcat', 'java', 'franz-go'], 'a clus
       await seeEveryoneGoOn();
 
       await rig.kafka.broker(LATE_NODE).restart();
-      await untilArchivedTopicHas(1);
+      // The election below fails unless the broker is back in sync wherever it is preferred.
+      for (const topic of ['archived', 'diskless']) await untilLedBy(1, topic);
       await Promise.all([growArchivedTopic(), seeEveryoneGoOn()]);
 
       const election = [
@@ -203,7 +207,7 @@ describeWith(['kafka', 'postgres', 'minio', 'kcat', 'java', 'franz-go'], 'a clus
         '--all-topic-partitions',
       ];
       await runKafkaTool('org.apache.kafka.tools.LeaderElectionCommand', ...election);
-      await untilArchivedTopicHas(LATE_NODE);
+      await untilLedBy(LATE_NODE, 'archived');
       await Promise.all([growArchivedTopic(), seeEveryoneGoOn()]);
 
       await rig.postgres.stop();

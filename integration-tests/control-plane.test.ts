@@ -269,7 +269,8 @@ describe('connections', () => {
     const index = await open(server(url));
     const terminate = (state: string) =>
       eventually(async () => {
-        const sql = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'hedgerow' AND datname = $1 AND ${state}`;
+        // Without a timeout it only sends the signal, and does not wait for the backend to end.
+        const sql = `SELECT pg_terminate_backend(pid, 20000) FROM pg_stat_activity WHERE application_name = 'hedgerow' AND datname = $1 AND ${state}`;
         return (await database.query(sql, [database.name])).length > 0;
       });
     await terminate("state = 'idle'");

@@ -47,10 +47,15 @@ function frameOf(api, apiVersion: number, body): Buffer {
 
 /** A client that writes whatever it is told to. */
 async function openRaw(dev: Hedgerow) {
+  const linesBefore = dev.logs().length; // An earlier client may have had the same port.
   const socket = await openSocket(dev.address);
   const client = `127.0.0.1:${socket.localPort}`;
   const closed = new Promise((resolve) => socket.once('close', resolve));
-  const logs = (): LogLine[] => dev.logs().filter((line) => line.client === client);
+  const logs = (): LogLine[] =>
+    dev
+      .logs()
+      .slice(linesBefore)
+      .filter((line) => line.client === client);
   return { socket, closed, logs };
 }
 
