@@ -7,18 +7,23 @@ import {
 } from '@azure/core-rest-pipeline';
 import { ContainerClient, StorageSharedKeyCredential } from '@azure/storage-blob';
 import type { AzureSettings } from '@hedgerow/config';
+import type { Clock } from '@hedgerow/runtime';
 import { ConnectionPool, publicUrl, targetOf } from './connection-pool.js';
 import { rangeHeader, receiveDocument, receiveRange, succeeded } from './http-body.js';
 import { type ByteRange, type ObjectStore, StoreError } from './object-store.js';
+import type { StoreOptions } from './open-store.js';
 import { explainMissingCredentials, explainRefusal, type KnownRefusal, type Service } from './refusals.js';
 import { codeOf, ignoringMissing, storeCall } from './store-call.js';
 
 /** Policies that would send a second request, or send it elsewhere. */
 const UNWANTED_POLICIES = ['storageRetryPolicy', 'redirectPolicy', 'proxyPolicy'];
 
-export async function openAzureStore(settings: AzureSettings, maxConnections: number): Promise<ObjectStore> {
+export async function openAzureStore(
+  settings: AzureSettings,
+  { clock, maxConnections }: StoreOptions,
+): Promise<ObjectStore> {
   const service = describeAzure(settings);
-  const container = await connect(settings).catch(() => {
+  const container = await connect(settings, clock).catch(() => {
     throw new StoreError('denied', `The Azure settings are malformed: check ${service.credentialKeys}`);
   });
   return new AzureStore(container, service, new ConnectionPool(maxConnections));
@@ -45,7 +50,7 @@ class Container extends ContainerClient {
   }
 }
 
-async function connect({ container, credentials }: AzureSettings): Promise<Container> {
+async function connect({ container, credentials }: AzureSettings, clock: Clock): Promise<Container> {
   if (credentials.kind === 'connection-string') return new Container(credentials.connectionString, container);
   const url = `${publicUrl(credentials.endpoint)}/${encodeURIComponent(container)}`;
   switch (credentials.kind) {
@@ -57,7 +62,7 @@ async function connect({ container, credentials }: AzureSettings): Promise<Conta
     case 'sas':
       return new Container(`${url}?${credentials.sasToken}`);
     case 'default':
-      return new Container(url, new (await import('@azure/identity')).DefaultAzureCredential());
+      return new Container(url, (await import('./azure-identity.js')).defaultIdentity(clock));
   }
 }
 

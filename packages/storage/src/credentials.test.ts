@@ -234,7 +234,7 @@ describe('GCS', () => {
 describe('Azure', () => {
   const withIdentity = (url, getToken) => {
     DefaultAzureCredential.mockImplementation(() => ({ getToken }));
-    return openStore(settingsFor.azure(url, { kind: 'default' }));
+    return openStore(settingsFor.azure(url, { kind: 'default' }), { clock: new ManualClock() });
   };
 
   it('names the default identity when it gives no token', async () => {

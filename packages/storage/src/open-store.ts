@@ -22,6 +22,6 @@ export async function openStore(settings: StorageSettings, options: StoreOptions
     case 'gcs':
       return (await import('./gcs-store.js')).openGcsStore(settings, options.maxConnections);
     case 'azure':
-      return (await import('./azure-store.js')).openAzureStore(settings, options.maxConnections);
+      return (await import('./azure-store.js')).openAzureStore(settings, options);
   }
 }
