@@ -33,7 +33,9 @@ export class Producers {
     const { producer: sent, offsetCount: count } = run;
     if (!sent) return 'next';
     const producer = await this.#load(run, sent.id);
-    const verdict = judge(producer, sent, count);
+    const carriesOn =
+      producer.recent.length === 0 && sent.baseSequence > 0 && (await this.#outlivedTopic(sent.id));
+    const verdict = carriesOn ? 'next' : judge(producer, sent, count);
     if (verdict === 'next') {
       const kept = sent.epoch === producer.epoch ? producer.recent.slice(1 - REMEMBERED_BATCHES) : [];
       producer.recent = [
@@ -53,6 +55,12 @@ export class Producers {
         [...key, epoch, JSON.stringify(recent)],
       );
     }
+  }
+
+  /** Kafka takes any first sequence, which lets a second batch overtake a failed first. Here only these may. */
+  async #outlivedTopic(producerId: bigint): Promise<boolean> {
+    const sql = 'SELECT 1 FROM deleted_topics JOIN producers USING (topic_id) WHERE producer_id = $1 LIMIT 1';
+    return (await this.transaction.query(sql, [producerId])).length > 0;
   }
 
   async #load(run: ProducedRun, producerId: bigint): Promise<Producer> {

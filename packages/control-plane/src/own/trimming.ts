@@ -107,7 +107,8 @@ export function removeTopic(database: Database, topicId: string): Promise<boolea
     );
     // An archiver whose view of the cluster is stale must not bring it back.
     await transaction.query('INSERT INTO deleted_topics VALUES ($1) ON CONFLICT DO NOTHING', [topicId]);
-    for (const table of ['topics', 'logs', 'gaps', 'producers', 'group_offsets']) {
+    // Its producers stay on record: they carry their sequence numbers on into a successor.
+    for (const table of ['topics', 'logs', 'gaps', 'group_offsets']) {
       await transaction.query(`DELETE FROM ${table} WHERE topic_id = $1`, [topicId]);
     }
     return logs.length > 0;

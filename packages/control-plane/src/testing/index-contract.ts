@@ -220,6 +220,15 @@ export function describeOwnIndex(freshSettings: () => Promise<IndexSettings>) {
       expect((await find(log)).log?.highWatermark).toBe(30n);
     });
 
+    it('lets a producer carry its sequence on into a re-created topic', async () => {
+      const [before, after, id] = [await newLog(), await newLog(), await index.nextProducerId()];
+      const send = async (log: PartitionId, baseSequence: number) =>
+        (await produce(run(log, { producer: { id, epoch: 0, baseSequence } })))[0]?.refusal;
+      expect(await send(before, 0)).toBeNull();
+      await index.deleteTopic(before.topicId);
+      expect([await send(after, 10), await send(after, 30)]).toEqual([null, 'out-of-order-sequence']);
+    });
+
     it('follows a sequence as it wraps around', async () => {
       const log = await newLog();
       const producer = { id: 1n, epoch: 0, baseSequence: 0 };
