@@ -105,7 +105,7 @@ function archiveFor(values: Values, command: Command): ArchiveSettings {
   const hasTopics = archive.topics.length > 0;
   if (command === 'archive' && !hasTopics)
     values.fail('reader.archive.topics', 'is required: name the topics to archive');
-  const required = command === 'archive' || command === 'trim';
+  const required = command === 'archive';
   const broker = required || (command === 'check' && hasTopics) ? archiveBroker(values, required) : undefined;
   return { ...archive, ...(broker && { broker }) };
 }

@@ -97,3 +97,8 @@ describe("the archiver's login", () => {
     });
   });
 });
+
+it('asks for no broker and no login of trim, which only changes the index', () => {
+  for (const keys of [{}, base])
+    expect(load(keys, { command: 'trim' }).config.archive.broker).toBeUndefined();
+});
