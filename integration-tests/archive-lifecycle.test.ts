@@ -253,8 +253,14 @@ describeWith(['kafka', 'postgres', 'minio'], 'an archive over its topic’s life
     viaReader(async (client) => {
       await archivedTopic('index-down', 40);
       await deleteRecordsAt(kafka.bootstrap, 'index-down', 20);
+      // This one has never read the topic, and its file does not select it.
+      const stranger = await startHedgerow('serve', { ...properties, 'reader.archive.topics': 'others' });
 
       await postgres.stop();
+      await withWireClient(stranger.address, async (other) => {
+        expect(await other.listOffset('index-down', EARLIEST)).toMatchObject(retriable);
+        expect(await other.fetch('index-down', 0)).toMatchObject(retriable);
+      }).finally(() => stranger.kill());
       expect(await client.listOffset('index-down', EARLIEST)).toMatchObject(retriable);
       expect(await client.listOffset('index-down', FIRST_TIME_MS + 5)).toMatchObject(retriable);
       expect(await client.fetch('index-down', 0)).toMatchObject(retriable);

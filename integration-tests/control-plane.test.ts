@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { openBatchIndex, openOwnIndex } from '@hedgerow/control-plane';
 import { silentLogger, systemClock } from '@hedgerow/runtime';
+import { ManualClock } from '@hedgerow/testkit/fakes';
 import { InklessStandIn } from '@hedgerow/testkit/inkless';
 import {
   type Certificates,
@@ -85,6 +86,44 @@ describe('our own tables on PostgreSQL', () => {
     }
     await expect(openOwnIndex(settings('inkless', server(url)), dependencies)).rejects.toThrow('only reads');
     expect(await database.query("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")).toEqual([]);
+  });
+
+  it('are read from a replica only while that keeps up', async () => {
+    const database = await postgres.createDatabase();
+    const writable = await openOwnIndex(settings('hedgerow', server(database.jdbcUrl)), dependencies);
+    const replica = await postgres.startReplica();
+    const [clock, said] = [new ManualClock(), []];
+    const after = jest.spyOn(clock, 'after');
+    const pauses = () => after.mock.calls.filter(([delayMs]) => delayMs === 2000).length;
+    let checks = 0;
+    const say = (_fields, message) => said.push(message);
+    const patient = { socketTimeoutMs: 1e9, connectTimeoutMs: 1e9, poolTimeoutMs: 1e9 };
+    const [primary, standby] = [database, replica.database(database.name)].map(({ jdbcUrl }) =>
+      server(jdbcUrl, patient),
+    );
+    const index = await openBatchIndex(settings('hedgerow', primary, standby), {
+      clock,
+      logger: { ...silentLogger, info: say, warn: say },
+    });
+    toClose.push(writable, index, { close: () => replica.stop() });
+    const untilSaid = (text) =>
+      eventually(async () => {
+        // One whole check at a time: it has ended once it has set the timer of the next.
+        await eventually(() => pauses() > checks);
+        if (said.at(-1)?.includes(text)) return true;
+        checks++;
+        await clock.advance(2000);
+        return false;
+      });
+
+    await untilSaid('index from its replica');
+    await replica.pauseReplay();
+    const { topicId } = await writable.createTopic({ name: 'late', partitionCount: 1, logAppendTime: false });
+    expect(await index.readLogs([{ topicId, partition: 0 }])).toEqual([null]);
+    await untilSaid('index from its primary');
+    expect(await index.readLogs([{ topicId, partition: 0 }])).toMatchObject([{ highWatermark: 0n }]);
+    await replica.resumeReplay();
+    await untilSaid('index from its replica');
   });
 
   it('leave another application’s tables alone', async () => {

@@ -11,4 +11,5 @@ export { ConfigError, formatProblem, type Problem } from './problems.js';
 export { parseProperties } from './properties.js';
 export { renderConfigurationReference } from './reference/render.js';
 export type * from './settings.js';
+export { renewedBrokerTls, renewedTls, tlsConnectOptions } from './tls-use.js';
 export { TOPIC_NAME } from './topic-patterns.js';

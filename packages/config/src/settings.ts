@@ -21,10 +21,12 @@ export type ListenerSettings = Readonly<{
   tls: Readonly<{ material: TlsMaterial; clientAuth: 'none' | 'requested' | 'required' }> | null;
 }>;
 
+export type ClientTls = Readonly<{ material: TlsMaterial; verifyHostname: boolean }>;
+
 export type BrokerSettings = Readonly<{
   bootstrapServers: readonly HostPort[];
   protocol: SecurityProtocol;
-  tls: Readonly<{ material: TlsMaterial; verifyHostname: boolean }> | null;
+  tls: ClientTls | null;
 }>;
 
 export type LimitSettings = Readonly<{
@@ -157,7 +159,7 @@ export type RedisSettings = Readonly<{
   url: string;
   cluster: boolean;
   /** Set exactly when the URL is `rediss://`. */
-  tls: Readonly<{ material: TlsMaterial; verifyHostname: boolean }> | null;
+  tls: ClientTls | null;
   keyPrefix: string;
   ttlMs: number;
   timeoutMs: number;
@@ -203,7 +205,7 @@ export type ArchiveSettings = Readonly<{
   /** How long a topic must stay unknown to the broker before its archive is removed. */
   deletedTopicGraceMs: number;
   /**
-   * The archiver's own way to the broker. Always present for `archive` and `trim`, and for `check` when the
+   * The archiver's own way to the broker. Always present for `archive`, and for `check` when the
    * file is complete enough to archive; absent otherwise, so that a reader never holds the archiver's identity.
    */
   broker?: BrokerSettings & Readonly<{ sasl: SaslSettings | null }>;

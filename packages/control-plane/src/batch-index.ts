@@ -62,5 +62,7 @@ export interface BatchIndex {
    * none. They have no end if it is stopped, or has had no commit since `activeSinceMs`.
    */
   lostUntil(partition: PartitionId, activeSinceMs: number): Promise<bigint | null>;
+  /** The names of the topics that have an archive, never from a replica. */
+  archivedTopics(): Promise<string[]>;
   close(): Promise<void>;
 }

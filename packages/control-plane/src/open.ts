@@ -9,6 +9,7 @@ import { OWN_LAYOUT } from './read-statements.js';
 import { type Database, type IndexDependencies, IndexSetupError } from './sql/database.js';
 import { PostgresDatabase } from './sql/postgres.js';
 import { openSqlite } from './sql/sqlite.js';
+import { WatchedReplica } from './sql/watched-replica.js';
 import { type Databases, SqlBatchIndex } from './sql-batch-index.js';
 
 type OpenTables = Readonly<{ id: string; databases: Databases }>;
@@ -64,7 +65,11 @@ async function openOwnTables(
   dependencies: IndexDependencies,
 ): Promise<OpenTables> {
   if (settings.kind === 'sqlite') return openOwnSqlite(settings.path, dependencies);
-  const databases = postgresDatabases(settings, purpose, dependencies);
+  const { reading, primary } = postgresDatabases(settings, purpose, dependencies);
+  const databases = {
+    primary,
+    reading: settings.replica ? new WatchedReplica(reading, primary, dependencies) : primary,
+  };
   return closingOnFailure(databases, async () => {
     const schemas = await findIndexSchemas(databases.primary);
     const inkless = schemas.find((schema) => schema.owner === 'inkless');

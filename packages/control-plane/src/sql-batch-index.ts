@@ -106,6 +106,12 @@ export class SqlBatchIndex implements BatchIndex {
     return bigintOrNull(row?.[0] ?? null);
   }
 
+  async archivedTopics(): Promise<string[]> {
+    if (!this.mayHoldArchives) return [];
+    const rows = await this.#primary.query('SELECT DISTINCT topic_name FROM logs WHERE archived = 1');
+    return rows.map(([name]) => String(name));
+  }
+
   async close(): Promise<void> {
     await Promise.all([this.#reading.close(), this.#primary.close()]);
   }

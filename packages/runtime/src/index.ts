@@ -2,3 +2,4 @@ export { type Cancel, type Clock, DeadlineError, sleep, systemClock, withDeadlin
 export { freeBytes } from './free-bytes.js';
 export { type Logger, reasonOf, silentLogger, throttled } from './logger.js';
 export { MemoryBudget } from './memory-budget.js';
+export { repeat } from './repeat.js';

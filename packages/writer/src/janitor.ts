@@ -1,7 +1,6 @@
 import type { JanitorSettings } from '@hedgerow/config';
-import { withDeadline } from '@hedgerow/runtime';
+import { repeat, withDeadline } from '@hedgerow/runtime';
 import type { WriterDependencies } from './dependencies.js';
-import { repeat } from './repeat.js';
 
 const FILES_PER_STEP = 16;
 const DELETE_TIMEOUT_MS = 10_000;

@@ -34,7 +34,7 @@ export const TLS_MATERIAL_KEYS = {
 } satisfies KeyGroup;
 
 export const TLS_CLIENT_KEYS = {
-  ...TLS_MATERIAL_KEYS,
+  ...prefixed('', TLS_MATERIAL_KEYS, { reloads: true }),
   'endpoint.identification.algorithm': {
     type: orEmpty({ ...oneOf('https'), expects: 'https, or empty' }),
     default: 'https',
@@ -77,7 +77,6 @@ export const LISTENER_KEYS = {
 export const LISTENER_AND_BROKER_TLS_KEYS = {
   ...prefixed('reader.ssl.', TLS_MATERIAL_KEYS, { reloads: true }),
   ...prefixed('reader.broker.ssl.', TLS_CLIENT_KEYS),
-  ...prefixed('reader.broker.ssl.', TLS_MATERIAL_KEYS, { reloads: true }),
 };
 
 export const BROKER_OWN_KEYS = {

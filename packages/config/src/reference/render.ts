@@ -47,12 +47,12 @@ Start-up is refused when:
 
 The keys have Kafka's names, under a prefix for each connection. Files are read and checked at start-up.
 
-| Prefix | Connection | On SIGHUP |
-|---|---|---|
-| \`reader.ssl.\` | Clients to the reader | Reloaded |
-| \`reader.broker.ssl.\` | The reader to the broker | Reloaded, but for the host name check |
-| \`reader.archive.ssl.\` | The archiver to the broker | Needs a restart |
-| \`reader.redis.ssl.\` | The reader to Redis | Needs a restart |
+| Prefix | Connection |
+|---|---|
+| \`reader.ssl.\` | Clients to the reader |
+| \`reader.broker.ssl.\` | The reader to the broker |
+| \`reader.archive.ssl.\` | The archiver to the broker |
+| \`reader.redis.ssl.\` | The reader to Redis |
 
 ${table(TLS_CLIENT_KEYS)}
 

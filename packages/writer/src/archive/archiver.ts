@@ -1,11 +1,11 @@
+import type { ClientTls } from '@hedgerow/config';
 import { type ArchiveSettings, type JanitorSettings, TOPIC_NAME } from '@hedgerow/config';
 import { type Archive, partitionKey } from '@hedgerow/control-plane';
 import { archiveInstruments, createInstruments, type Telemetry } from '@hedgerow/metrics';
-import { reasonOf, sleep } from '@hedgerow/runtime';
+import { reasonOf, repeat, sleep } from '@hedgerow/runtime';
 import type { WriterDependencies } from '../dependencies.js';
 import { Janitor } from '../janitor.js';
 import type { UploadSettings } from '../object-pipeline.js';
-import { repeat } from '../repeat.js';
 import type { BrokerAccess } from './broker-session.js';
 import { Cluster, type ClusterView, type Compaction } from './cluster.js';
 import { Cursor } from './cursor.js';
@@ -88,6 +88,11 @@ export class Archiver {
       repeat(this.#context, schedule, () => this.#context.index.enforceRetention(retention)),
     ];
     this.#janitor.start();
+  }
+
+  /** For connections from now on. */
+  useTls(tls: ClientTls | null): void {
+    this.#access.broker = { ...this.#access.broker, tls };
   }
 
   /** Stores what has been fetched. An archiver cannot be started again. */

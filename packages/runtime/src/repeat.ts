@@ -1,4 +1,5 @@
-import { type Clock, type Logger, reasonOf, sleep } from '@hedgerow/runtime';
+import { type Clock, sleep } from './clock.js';
+import { type Logger, reasonOf } from './logger.js';
 
 /** Runs `task` now and again `intervalMs` after each run, until the abort. Failures are logged as `failure`. */
 export async function repeat(

@@ -1,0 +1,45 @@
+import { type BatchIndex, type OwnIndex, openOwnIndex } from '@hedgerow/control-plane';
+import { repeat } from '@hedgerow/runtime';
+import type { ArchivePort } from '@hedgerow/server';
+import type { Service } from './service.js';
+
+/** No archiver holds fetched records this long without committing them. */
+const ARCHIVER_SILENCE_MS = 60 * 60 * 1000;
+const TOPIC_LIST_INTERVAL_MS = 10_000;
+
+/** What `serve` does with archives, beyond reading them. */
+export async function openArchivePort(service: Service, index: BatchIndex): Promise<ArchivePort> {
+  const { config, clock, logger, onStop } = service;
+  const { topics, includesTopic } = config.archive;
+  // This reader's own file may select other topics than the archivers' do.
+  let archived: ReadonlySet<string> | null = null;
+  const stopping = new AbortController();
+  const schedule = {
+    intervalMs: TOPIC_LIST_INTERVAL_MS,
+    failure: 'Could not list the archived topics',
+    signal: stopping.signal,
+  };
+  void repeat(service, schedule, async () => {
+    archived = new Set(await index.archivedTopics());
+  });
+
+  // Opened at the first trim, so that a reader whose clients never delete can do with SELECT alone.
+  let writable: Promise<OwnIndex> | undefined;
+  onStop(async () => {
+    stopping.abort();
+    await (await writable)?.close();
+  });
+  return {
+    mayHold: (name) => topics.length === 0 || includesTopic(name) || (archived?.has(name) ?? true),
+    lostUntil: (partition) => index.lostUntil(partition, clock.epochMs() - ARCHIVER_SILENCE_MS),
+    async trim(partition, offset) {
+      const [log] = await index.confirmLogs([partition]);
+      if (!log?.archived) return null;
+      writable ??= openOwnIndex(config.index, { clock, logger }).catch((error: unknown) => {
+        writable = undefined;
+        throw error;
+      });
+      return (await writable).trim(partition, offset);
+    },
+  };
+}
