@@ -404,6 +404,17 @@ it('does not start with a wrong password, a bad token or an untrusted broker', a
   await expect(startArchiver('a', { ca: (await createCertificates()).ca })).rejects.toThrow(/certificate/);
 });
 
+it('makes its next connection with the certificates that it was last given', async () => {
+  const archiver = await startArchiver('renewed');
+  const trusting = (ca) => archiver.useTls({ material: { ca: [ca] }, verifyHostname: true });
+  trusting((await createCertificates()).ca);
+  await createTopic('renewed');
+  await send('renewed', 1);
+  await eventually(() => expect(logged.join()).toContain('certificate'));
+  trusting(certificates.ca);
+  await archivedUpTo('renewed', 2);
+});
+
 it('follows a leader move and a restart, and stops partitions whose log the broker has lost', async () => {
   const onSecond = ['survivor', 'shorter', 'rewritten'];
   await Promise.all([

@@ -1,4 +1,7 @@
 import { randomBytes, randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { pipeline } from 'node:stream';
 import { createPrometheusMeter } from '@hedgerow/metrics';
 import { MemoryBudget } from '@hedgerow/runtime';
 import { openSharedCache } from '@hedgerow/shared-cache';
@@ -351,11 +354,39 @@ function tierContract(start, cluster) {
   });
 }
 
+describeWith(['redis'], 'the shared tier under bulk traffic', () => {
+  it('settles a lease while a block’s bytes are stuck on the wire', async () => {
+    const redis = await startRedis();
+    const stuck = [];
+    // Passes each connection on until Redis starts to send a chunk through it.
+    const proxy = createServer((client) => {
+      const server = connect(redis.port, '127.0.0.1');
+      pipeline(client, server, () => client.destroy());
+      server.on('data', (data) => {
+        if (data.length < 1024 && !stuck.includes(server)) client.write(data);
+        else stuck.push(server);
+      });
+    });
+    try {
+      await once(proxy.listen(0, '127.0.0.1'), 'listening');
+      const block = await (await openReader({ url: redis.url })).store(newBlock());
+      const reader = await openReader({ url: `redis://127.0.0.1:${proxy.address().port}` });
+      void reader.lookup(block);
+      await eventually(() => stuck.length > 0);
+      expect(await reader.lookup(newBlock())).toBeNull();
+      expect(await reader.metric('lookups', 'miss')).toBe(1);
+    } finally {
+      proxy.close();
+      await redis.stop();
+    }
+  });
+});
+
 describeWith(['redis'], 'the shared tier over TLS', () => {
   it.each([
     ['one node', startRedis, false],
     ['a cluster', startRedisCluster, true],
-  ])('trusts the given authority and no other, on %s', async (_name, start, cluster) => {
+  ])('trusts the authority that it was last given and no other, on %s', async (_name, start, cluster) => {
     const certificates = await createCertificates();
     const redis = await start({ tls: certificates });
     try {
@@ -363,7 +394,10 @@ describeWith(['redis'], 'the shared tier over TLS', () => {
       const trusting = (material) => openReader({ url, cluster, tls: { material, verifyHostname: true } });
       const first = await trusting({ ca: [certificates.ca] });
       expect(await first.lookup(await first.store(newBlock()))).toBe('its bytes');
-      await expect((await trusting({})).cache.ping()).rejects.toThrow('certificate');
+      const doubting = await trusting({});
+      await expect(doubting.cache.ping()).rejects.toThrow('certificate');
+      doubting.cache.useTls({ material: { ca: [certificates.ca] }, verifyHostname: true });
+      await expect(doubting.cache.ping()).resolves.toBeUndefined();
     } finally {
       await redis.stop();
     }

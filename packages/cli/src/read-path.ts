@@ -1,4 +1,10 @@
-import type { BrokerSettings, Config, PlannerSettings } from '@hedgerow/config';
+import {
+  type BrokerSettings,
+  type Config,
+  type PlannerSettings,
+  renewedBrokerTls,
+  renewedTls,
+} from '@hedgerow/config';
 import type { BatchIndex } from '@hedgerow/control-plane';
 import { FetchPlanner, hedgeSlotsFor, type Path, type SharedTier } from '@hedgerow/fetch-planner';
 import { Reader } from '@hedgerow/reader';
@@ -45,10 +51,10 @@ export async function startReadPath(
     const { readAheadMaxBytes, stragglerWaitMs } = next.reader;
     planner.reconfigure(reloadedPlannerSettings(config, next));
     reader.reconfigure({ ...config.reader, readAheadMaxBytes, stragglerWaitMs });
-    // Certificates change at once. Turning TLS on or off takes a restart.
-    const brokerTls = broker.tls && (next.broker?.tls ?? broker.tls);
-    const listenerTls = listener.tls && (next.listener.tls ?? listener.tls);
-    await server.reconfigure({ ...listener, tls: listenerTls }, { ...broker, tls: brokerTls });
+    await server.reconfigure(
+      { ...listener, tls: renewedTls(listener.tls, next.listener.tls) },
+      { ...broker, tls: renewedBrokerTls(broker, next.broker) },
+    );
   });
 }
 
@@ -78,10 +84,19 @@ async function openLaneStore({ config, clock, logger, onStop }: Service, path: P
 }
 
 async function openSharedTier(service: Service, namespace: string): Promise<SharedTier | null> {
-  const { config, clock, logger, memory, telemetry, onStop } = service;
-  if (!config.redis) return null;
+  const {
+    config: { redis },
+    clock,
+    logger,
+    memory,
+    telemetry,
+    onStop,
+    onReload,
+  } = service;
+  if (!redis) return null;
   const { openSharedCache } = await import('@hedgerow/shared-cache');
-  const cache = await openSharedCache(config.redis, { namespace, clock, logger, memory, telemetry });
+  const cache = await openSharedCache(redis, { namespace, clock, logger, memory, telemetry });
   onStop(() => cache.close());
+  onReload((next) => cache.useTls(renewedTls(redis.tls, next.redis?.tls)));
   return cache;
 }

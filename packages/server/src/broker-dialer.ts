@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { connect, isIP, type Socket } from 'node:net';
 import { connect as connectTls, createSecureContext, type SecureContext } from 'node:tls';
-import type { BrokerSettings, HostPort } from '@hedgerow/config';
+import { type BrokerSettings, type ClientTls, type HostPort, tlsConnectOptions } from '@hedgerow/config';
 import { type Clock, reasonOf, withDeadline } from '@hedgerow/runtime';
 
 const CONNECT_TIMEOUT_MS = 5000;
@@ -12,7 +12,8 @@ export function formatAddress({ host, port }: HostPort): string {
 
 /** Opens sockets to brokers, with the configured TLS. */
 export class BrokerDialer {
-  #tls: Readonly<{ secureContext: SecureContext; verifyHostname: boolean }> | null = null;
+  /** The context is made once: that costs more than a connection does. */
+  #tls: (ClientTls & Readonly<{ secureContext: SecureContext }>) | null = null;
 
   constructor(
     settings: BrokerSettings,
@@ -22,10 +23,7 @@ export class BrokerDialer {
   }
 
   reconfigure({ tls }: BrokerSettings): void {
-    this.#tls = tls && {
-      secureContext: createSecureContext(tls.material),
-      verifyHostname: tls.verifyHostname,
-    };
+    this.#tls = tls && { ...tls, secureContext: createSecureContext(tls.material) };
   }
 
   /** The first of the addresses that answers. */
@@ -47,13 +45,11 @@ export class BrokerDialer {
 
   #open({ host, port }: HostPort): Socket {
     if (!this.#tls) return connect({ host, port });
-    const { secureContext, verifyHostname } = this.#tls;
     return connectTls({
+      ...tlsConnectOptions(this.#tls, host),
+      secureContext: this.#tls.secureContext,
       host,
       port,
-      secureContext,
-      ...(isIP(host) ? {} : { servername: host }),
-      ...(verifyHostname ? {} : { checkServerIdentity: () => undefined }),
     });
   }
 }

@@ -94,8 +94,8 @@ export class Server {
     }
   }
 
-  async reconfigure(listener: ListenerSettings, broker: BrokerSettings | undefined): Promise<void> {
-    if (broker) this.#dialer.reconfigure(broker);
+  async reconfigure(listener: ListenerSettings, broker: BrokerSettings): Promise<void> {
+    this.#dialer.reconfigure(broker);
     await this.#listeners.reconfigure(listener);
   }
 

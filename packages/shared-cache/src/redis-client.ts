@@ -1,7 +1,7 @@
 import net from 'node:net';
 import { unescape as percentDecode } from 'node:querystring';
 import tls, { type ConnectionOptions } from 'node:tls';
-import type { HostPort, RedisSettings } from '@hedgerow/config';
+import { type HostPort, type RedisSettings, tlsConnectOptions } from '@hedgerow/config';
 import { reasonOf } from '@hedgerow/runtime';
 import { AbstractConnector, Cluster, Redis, type RedisOptions } from 'ioredis';
 
@@ -62,23 +62,13 @@ function nodeOptions(settings: RedisSettings, onError: OnError) {
   return {
     username: percentDecode(username),
     password: percentDecode(password),
-    tls: tlsOptions(settings),
+    // Cluster nodes are reached by address, so their certificates are checked against the URL's name.
+    tls: settings.tls ? tlsConnectOptions(settings.tls, addressIn(settings).host) : undefined,
     protocol: 2,
     enableReadyCheck: false,
     autoResendUnfulfilledCommands: false,
     Connector: connectorFor(onError),
   } satisfies RedisOptions;
-}
-
-function tlsOptions(settings: RedisSettings): ConnectionOptions | undefined {
-  if (!settings.tls) return undefined;
-  const { host } = addressIn(settings);
-  return {
-    ...settings.tls.material,
-    // Cluster nodes are reached by address, so their certificates are checked against the URL's name.
-    servername: net.isIP(host) ? undefined : host,
-    ...(!settings.tls.verifyHostname && { checkServerIdentity: () => undefined }),
-  };
 }
 
 /**

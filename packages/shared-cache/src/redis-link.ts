@@ -1,4 +1,4 @@
-import type { HostPort, RedisSettings } from '@hedgerow/config';
+import type { ClientTls, HostPort, RedisSettings } from '@hedgerow/config';
 import type { Cancel, Logger } from '@hedgerow/runtime';
 import { addressIn, explainFailure } from './redis-client.js';
 import { RedisSession, type SessionOptions } from './redis-session.js';
@@ -16,7 +16,7 @@ export class RedisLink {
   #cancelProbe: Cancel | undefined;
 
   constructor(
-    private readonly settings: RedisSettings,
+    private settings: RedisSettings,
     private readonly options: SessionOptions,
     private readonly logger: Logger,
   ) {}
@@ -36,6 +36,10 @@ export class RedisLink {
       this.#cancelProbe = this.options.clock.after(PROBE_INTERVAL_MS, () => this.probe().catch(() => {}));
     });
     return this.#probing;
+  }
+
+  useTls(tls: ClientTls | null): void {
+    this.settings = { ...this.settings, tls };
   }
 
   close(): void {

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { RedisSettings } from '@hedgerow/config';
+import type { ClientTls, RedisSettings } from '@hedgerow/config';
 import type { BlockId, SharedTier } from '@hedgerow/fetch-planner';
 import {
   createInstruments,
@@ -37,6 +37,8 @@ export type SharedCacheOptions = Readonly<{
 export interface SharedCache extends SharedTier {
   /** Tries every command that the tier needs. Rejects with the cause of a failure. */
   ping(): Promise<void>;
+  /** For connections from now on. */
+  useTls(tls: ClientTls | null): void;
   close(): void;
 }
 
@@ -121,6 +123,10 @@ class RedisCache implements SharedCache {
 
   ping(): Promise<void> {
     return this.#link.probe();
+  }
+
+  useTls(tls: ClientTls | null): void {
+    this.#link.useTls(tls);
   }
 
   close(): void {

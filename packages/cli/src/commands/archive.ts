@@ -1,3 +1,4 @@
+import { renewedBrokerTls } from '@hedgerow/config';
 import type { Cancel } from '@hedgerow/runtime';
 import { formatAddress } from '@hedgerow/server';
 import { Archiver, type TopicProgress } from '@hedgerow/writer';
@@ -13,10 +14,11 @@ export function archive(file: string, options: CommonOptions): Promise<void> {
     source: configSource('archive', file, options),
     http: ({ archive }) => ['reader.archive.http.listener', archive.http],
     async start(service) {
-      const { config, telemetry, onStop } = service;
+      const { config, telemetry, onStop, onReload } = service;
       const archiver = new Archiver(config, { ...(await openWritePath(service)), telemetry });
       await archiver.start();
       onStop(() => archiver.stop());
+      onReload((next) => archiver.useTls(renewedBrokerTls(config.archive.broker, next.archive.broker)));
       printProgress(service, archiver);
       const { topics, http } = config.archive;
       return `Hedgerow is archiving ${topics.join(', ')}. Metrics: http://${formatAddress(http)}/metrics\n`;

@@ -1,6 +1,12 @@
-import { connect as connectPlain, isIP, type Socket } from 'node:net';
+import { connect as connectPlain, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
-import type { ArchiveSettings, HostPort, SaslSettings } from '@hedgerow/config';
+import {
+  type ArchiveSettings,
+  type ClientTls,
+  type HostPort,
+  type SaslSettings,
+  tlsConnectOptions,
+} from '@hedgerow/config';
 import {
   type Api,
   ApiVersions,
@@ -19,7 +25,8 @@ import {
 import { type Clock, type MemoryBudget, reasonOf } from '@hedgerow/runtime';
 import { logIn } from './sasl.js';
 
-export type BrokerAccess = Readonly<{ broker: NonNullable<ArchiveSettings['broker']>; clock: Clock }>;
+/** `broker` is read at each connection, so that a reload reaches the next one. */
+export type BrokerAccess = { broker: NonNullable<ArchiveSettings['broker']>; readonly clock: Clock };
 
 /** All are in Kafka 3.1, the first release that fetches by topic id, and in Kafka 4. */
 const VERSIONS = new Map<Api, number>([
@@ -33,15 +40,9 @@ const LOGIN_TIMEOUT_MS = 10_000;
 const REQUEST_TIMEOUT_MS = 30_000;
 const RENEW_AT_SHARE_OF_LIFETIME = 0.7;
 
-function openSocket({ host, port }: HostPort, tls: BrokerAccess['broker']['tls']): Socket {
+function openSocket({ host, port }: HostPort, tls: ClientTls | null): Socket {
   if (!tls) return connectPlain({ host, port, noDelay: true });
-  return connectTls({
-    host,
-    port,
-    ...tls.material,
-    ...(!isIP(host) && { servername: host }),
-    ...(!tls.verifyHostname && { checkServerIdentity: (): undefined => undefined }),
-  }).setNoDelay(true);
+  return connectTls({ ...tlsConnectOptions(tls, host), host, port }).setNoDelay(true);
 }
 
 /** The archiver's way to one broker: it connects, logs in and logs in again as needed. One request at a time. */
