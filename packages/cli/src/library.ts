@@ -32,12 +32,11 @@ export {
   type Track,
 } from '@hedgerow/fetch-planner';
 export type { Telemetry } from '@hedgerow/metrics';
-export { type DecodedRecord, decodeRecords, forEachBatch } from '@hedgerow/protocol';
+export { type DecodedRecord, decodeRecords, forEachBatch, OffsetTime } from '@hedgerow/protocol';
 export {
   type FetchRequest,
   type FetchResult,
   type OffsetAnswer,
-  OffsetTime,
   Reader,
   type ReaderOptions,
   type Session,

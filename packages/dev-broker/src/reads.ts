@@ -4,6 +4,7 @@ import {
   Fetch,
   ListOffsets,
   OffsetForLeaderEpoch,
+  OffsetTime,
   type RequestOf,
   type ResponseInputOf,
 } from '@hedgerow/protocol';
@@ -18,8 +19,6 @@ type Fetched = Omit<FetchResponse['responses'][number]['partitions'][number], 'p
 
 /** Catches appends that did not come through this broker. */
 const RECHECK_MS = 250;
-
-const Timestamp = { latest: -1n, earliest: -2n, max: -3n, earliestLocal: -4n } as const;
 
 function fetched(log: LogOrError, offset: bigint, hasWaited: boolean): Fetched {
   if (typeof log === 'number') return { errorCode: log, highWatermark: -1n };
@@ -72,15 +71,15 @@ function listOffset(
   timestamp: bigint,
 ): { errorCode?: number; offset?: bigint; leaderEpoch?: number; oldStyleOffsets?: bigint[] } {
   if (
-    timestamp === Timestamp.latest ||
-    timestamp === Timestamp.earliest ||
-    timestamp === Timestamp.earliestLocal
+    timestamp === OffsetTime.latest ||
+    timestamp === OffsetTime.earliest ||
+    timestamp === OffsetTime.earliestLocal
   ) {
-    const offset = timestamp === Timestamp.latest ? highWatermark : logStartOffset;
+    const offset = timestamp === OffsetTime.latest ? highWatermark : logStartOffset;
     return { offset, oldStyleOffsets: [offset], leaderEpoch: LEADER_EPOCH };
   }
   // The remaining negative values ask about tiered storage, of which there is none.
-  const needsRecords = timestamp >= 0n || timestamp === Timestamp.max;
+  const needsRecords = timestamp >= 0n || timestamp === OffsetTime.greatestTime;
   return needsRecords && logStartOffset < highWatermark ? { errorCode: ErrorCode.KAFKA_STORAGE_ERROR } : {};
 }
 

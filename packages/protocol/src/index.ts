@@ -14,6 +14,7 @@ export { ErrorCode, errorName } from './error-codes.js';
 export { ProtocolError, TooManyElements } from './errors.js';
 export { READ_COMMITTED, TOPIC_RESOURCE } from './messages/common.js';
 export * from './messages/index.js';
+export { OffsetTime } from './messages/offsets.js';
 export { FrameReader, UNBUDGETED_BYTES, withLengthPrefix, writeSlices } from './net/frames.js';
 export {
   KafkaConnection,

@@ -11,6 +11,7 @@ const FIRST_QUERY_ROWS = 32;
 export class Cursor {
   offset = -1n;
   maxBytes = 0;
+  confirmedEmpty = false;
   /** Whether the latest fetch went on from the one before. */
   sequential = false;
   usedAt = 0;
@@ -34,6 +35,7 @@ export class Cursor {
 
   /** `null` when the reader serves this partition at its present offset. */
   get forwardReason(): ForwardReason | null {
+    if (this.known.mayBePlaceholder && !this.confirmedEmpty) return 'not_indexed';
     const reason = forwardReason(this.known.log ?? null, this.offset);
     if (reason) return reason;
     const failure = this.#failure;

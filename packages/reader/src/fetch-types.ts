@@ -3,7 +3,13 @@ import type { TraceSpan } from '@hedgerow/metrics';
 import type { ForwardReason } from './known-log.js';
 
 /** A partition may appear once in a request. */
-export type PartitionRequest = PartitionId & Readonly<{ offset: bigint; maxBytes: number }>;
+export type PartitionRequest = PartitionId &
+  Readonly<{
+    offset: bigint;
+    maxBytes: number;
+    /** The broker has said that the log is empty. Inkless's tables alone can't prove that. */
+    confirmedEmpty?: boolean;
+  }>;
 
 export type FetchRequest = Readonly<{
   partitions: readonly PartitionRequest[];

@@ -74,7 +74,7 @@ export class IndexGateway {
     const id = { topicId, partition };
     let known = this.#known.get(partitionKey(id));
     if (!known) {
-      known = new KnownLog(id);
+      known = new KnownLog(id, !this.index.mayHoldArchives);
       this.#known.set(known.key, known);
     }
     return known;
@@ -90,14 +90,13 @@ export class IndexGateway {
   async refresh(logs: readonly KnownLog[]): Promise<void> {
     const askedAt = this.context.clock.now();
     const found = await this.#logs.ask(logs);
-    for (const [index, known] of logs.entries()) known.update(this.#proven(found[index]), askedAt);
+    for (const [index, known] of logs.entries()) known.update(found[index] ?? null, askedAt);
   }
 
   async findRows(queries: readonly RowQuery[]): Promise<FoundBatches[]> {
     const askedAt = this.context.clock.now();
     const found = await this.#rows.ask(queries);
-    for (const [index, { known }] of queries.entries())
-      known.update(this.#proven(found[index]?.log), askedAt);
+    for (const [index, { known }] of queries.entries()) known.update(found[index]?.log ?? null, askedAt);
     return found;
   }
 
@@ -121,11 +120,6 @@ export class IndexGateway {
   close(): void {
     this.#closed = true;
     this.#cancelProbe?.();
-  }
-
-  /** While Inkless switches a topic over, its row is all zeros and looks like an empty log. */
-  #proven(log: PartitionLog | null | undefined): PartitionLog | null {
-    return !log || (log.highWatermark === 0n && !this.index.mayHoldArchives) ? null : log;
   }
 
   #markDown(error: unknown): void {

@@ -30,8 +30,16 @@ export class KnownLog {
   askedAt = Number.NEGATIVE_INFINITY;
   readonly waiters = new Set<() => void>();
 
-  constructor(readonly id: PartitionId) {
+  constructor(
+    readonly id: PartitionId,
+    private readonly inklessOwns: boolean,
+  ) {
     this.key = partitionKey(id);
+  }
+
+  /** While Inkless switches a topic over, its row is all zeros and looks like an empty log. */
+  get mayBePlaceholder(): boolean {
+    return this.inklessOwns && this.log?.highWatermark === 0n;
   }
 
   update(log: PartitionLog | null, askedAt: number): void {

@@ -1,4 +1,4 @@
-import { OffsetTime } from './offset-lookup.js';
+import { OffsetTime } from '@hedgerow/protocol';
 import { batchOf, rig, TOPIC } from './testing/rig.js';
 
 /** Offsets 0 to 6 at times 10, 90, 20 | 30, 50 in one row, then 40, 90 compressed in another. */

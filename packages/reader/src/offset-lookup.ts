@@ -1,20 +1,12 @@
 import { setMaxListeners } from 'node:events';
 import type { PartitionId, PartitionLog } from '@hedgerow/control-plane';
 import type { Consumer } from '@hedgerow/fetch-planner';
+import { OffsetTime } from '@hedgerow/protocol';
 import { reasonOf } from '@hedgerow/runtime';
 import type { ReaderContext } from './context.js';
 import type { IndexGateway } from './index-gateway.js';
 import { firstServedOffset } from './known-log.js';
 import { type FoundOffset, TimeSearch } from './time-search.js';
-
-/** Kafka's special timestamps. */
-export const OffsetTime = {
-  latest: -1n,
-  earliest: -2n,
-  greatestTime: -3n,
-  earliestLocal: -4n,
-  latestTiered: -5n,
-};
 
 export type OffsetQuery = PartitionId & Readonly<{ timestamp: bigint }>;
 
@@ -55,7 +47,9 @@ export async function lookUpOffsets(
     for (const [index, query] of pending) {
       try {
         patience.signal.throwIfAborted();
-        answers[index] = await answer(query, logs[index]?.log, search, !gateway.index.mayHoldArchives);
+        const known = logs[index];
+        const log = known?.mayBePlaceholder ? null : known?.log;
+        answers[index] = await answer(query, log, search, !gateway.index.mayHoldArchives);
       } catch (error) {
         reportFailure({ topicId: query.topicId, partition: query.partition, reason: reasonOf(error) });
       }

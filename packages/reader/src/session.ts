@@ -90,6 +90,7 @@ export class Session {
     }
     cursor.usedAt = Number.POSITIVE_INFINITY; // Safe from the sweep while in use.
     cursor.maxBytes = request.maxBytes;
+    cursor.confirmedEmpty = request.confirmedEmpty ?? false;
     cursor.moveTo(request.offset);
     return cursor;
   }

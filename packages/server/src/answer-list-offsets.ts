@@ -2,10 +2,11 @@ import {
   ErrorCode,
   encodeResponse,
   ListOffsets,
+  OffsetTime,
   type RequestOf,
   type ResponseInputOf,
 } from '@hedgerow/protocol';
-import { type FoundOffset, type OffsetAnswer, OffsetTime } from '@hedgerow/reader';
+import type { FoundOffset, OffsetAnswer } from '@hedgerow/reader';
 import { FRESH_GRANT_MAX_AGE_MS } from './authorizer.js';
 import type { NamedPartition } from './broker-watermarks.js';
 import type { Client, Response, ServerContext } from './context.js';

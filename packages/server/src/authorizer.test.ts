@@ -57,6 +57,18 @@ it('checks again after a long poll', async () => {
   expect((await ticking(polling)).outcomes).toEqual([DENIED]);
 });
 
+it('asks again before a long poll that its answer would not outlast, and not after it', async () => {
+  const { broker, fetch, startFetch, ticking, telemetry, clock, append } = await rig();
+  await fetch({ served: [2] });
+  await clock.advance(4900 - clock.now());
+  const polling = startFetch({ served: [2] }, { maxWaitMs: 1000 });
+  await eventually(() => expect(telemetry.sum('hedgerow.fetch.waiting')).toBe(1));
+  broker.answers.Metadata = hangUp;
+  await clock.advance(300);
+  append(0, [batchOf(['c'])]);
+  expect((await ticking(polling)).outcomes).toEqual(['records']);
+});
+
 describe('a re-created topic is not served from its predecessor', () => {
   const recreate = ({ broker }) => {
     broker.topics[0].topicId = CLASSIC;

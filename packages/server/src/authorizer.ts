@@ -11,6 +11,10 @@ export const GRANT_MAX_AGE_MS = 5000;
 /** For requests that a client makes first after a topic has been re-created under its name. */
 export const FRESH_GRANT_MAX_AGE_MS = 100;
 
+/** How much earlier than need be a connection may ask again, so that a crowd's questions spread out. */
+const SPREAD_MS = 1000;
+const LONGEST_FORESIGHT_MS = 1500;
+
 /** The first version that takes topic ids. */
 export const METADATA_VERSION = 12;
 const READ_BIT = 1 << 3;
@@ -20,6 +24,7 @@ type Answer = Readonly<{ grant: Grant | undefined; askedAt: number }>;
 /** Asks the broker, on the client's own connection and so as that client, who may read what. */
 export class Authorizer {
   readonly #answers: Record<TopicsBy, Map<string, Answer>> = { name: new Map(), id: new Map() };
+  readonly #spreadMs = Math.random() * SPREAD_MS;
   /** When the client's SASL session ends. From then on only the broker answers, by hanging up. */
   sessionEndsAt = Number.POSITIVE_INFINITY;
 
@@ -44,6 +49,11 @@ export class Authorizer {
       for (const topic of wanted) answers.set(topic, { grant: granted.get(topic), askedAt: now });
     }
     return topics.map((topic) => answers.get(topic)?.grant);
+  }
+
+  /** How old a grant may be to outlast a long poll, so that asking again does not delay new records. */
+  maxAgeBefore(waitMs: number): number {
+    return GRANT_MAX_AGE_MS - Math.max(0, Math.min(waitMs, LONGEST_FORESIGHT_MS)) - this.#spreadMs;
   }
 
   forget(): void {

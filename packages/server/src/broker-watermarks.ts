@@ -1,6 +1,5 @@
 import { type PartitionId, type PartitionLog, partitionKey } from '@hedgerow/control-plane';
-import { ErrorCode, ListOffsets, READ_COMMITTED } from '@hedgerow/protocol';
-import { OffsetTime } from '@hedgerow/reader';
+import { ErrorCode, ListOffsets, OffsetTime, READ_COMMITTED } from '@hedgerow/protocol';
 import type { Clock } from '@hedgerow/runtime';
 import { LRUCache } from 'lru-cache';
 import { groupByTopic, indexByTopic } from './group-by-topic.js';
@@ -10,7 +9,8 @@ export type NamedPartition = PartitionId & Readonly<{ name: string }>;
 
 type Watermarks = Readonly<{ highWatermark: bigint; lastStableOffset: bigint }>;
 
-type Mark = Watermarks & { answeredAt: number; askedAt: number; readonly previousHighWatermark: bigint };
+type Mark = Watermarks &
+  Readonly<{ previousHighWatermark: bigint; empty: boolean; answeredAt: number }> & { askedAt: number };
 
 const LIST_OFFSETS_VERSION = 5;
 /** An archive's consumers see the broker's watermark as their lag. For the rest it only exposes a frozen index. */
@@ -30,6 +30,11 @@ export class BrokerWatermarks {
     const atLeast = (offset: bigint = 0n): bigint =>
       offset > log.highWatermark ? offset : log.highWatermark;
     return { highWatermark: atLeast(mark?.highWatermark), lastStableOffset: atLeast(mark?.lastStableOffset) };
+  }
+
+  /** Whether the broker's last word was that the partition has never had a record. */
+  isEmpty(partition: PartitionId): boolean {
+    return this.#marks.get(partitionKey(partition))?.empty ?? false;
   }
 
   /** Whether the broker has had records for a while that the index still lacks, as with a frozen replica. */
@@ -69,6 +74,7 @@ export class BrokerWatermarks {
         highWatermark: highWatermark ?? previousHighWatermark,
         lastStableOffset: stable(partition) ?? 0n,
         previousHighWatermark,
+        empty: highWatermark === 0n,
         askedAt: now,
         answeredAt: this.clock.now(),
       });

@@ -163,7 +163,6 @@ export class ClientConnection {
       session,
       stop: this.#stop.signal,
       brokerGoesFirst: false,
-      skipBrokerUntil: 0,
     };
   }
 

@@ -49,8 +49,6 @@ export type Client = {
   readonly stop: AbortSignal;
   /** Whose records go first when a mixed fetch can't carry both sides'. It alternates. */
   brokerGoesFirst: boolean;
-  /** Until then, a mixed fetch that has records of ours does not ask a broker that is slow to say nothing. */
-  skipBrokerUntil: number;
 };
 
 /** Slices for one write, length prefix included. `release` frees their memory once they are written. */

@@ -1,4 +1,5 @@
-import { firstServedOffset, OffsetTime } from '@hedgerow/reader';
+import { OffsetTime } from '@hedgerow/protocol';
+import { firstServedOffset } from '@hedgerow/reader';
 import { askOffsets, type NamedPartition } from './broker-watermarks.js';
 import type { Client, ServerContext } from './context.js';
 

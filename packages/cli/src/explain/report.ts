@@ -15,7 +15,7 @@ export type Explanation = Question &
 const MAX_LISTED_READS = 20;
 
 const WHY_FORWARDED: Readonly<Record<ForwardReason, string>> = {
-  not_indexed: 'the index has no log for this partition',
+  not_indexed: 'the index has no log for this partition, or an empty one that the broker must confirm',
   below_start: 'the offset is before the first that the index holds',
   beyond_end: 'the index does not reach this offset yet',
   index: 'the index is failing',

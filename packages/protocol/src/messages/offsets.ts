@@ -2,6 +2,15 @@ import { defineApi } from '../schema/api.js';
 import { array, int8, int32, int64, list, string } from '../schema/fields.js';
 import { epoch, errorCode, offset, throttleTimeMs } from './common.js';
 
+/** Kafka's special timestamps. */
+export const OffsetTime = {
+  latest: -1n,
+  earliest: -2n,
+  greatestTime: -3n,
+  earliestLocal: -4n,
+  latestTiered: -5n,
+};
+
 export const ListOffsets = defineApi('ListOffsets', {
   minVersion: 0,
   maxVersion: 11,

@@ -59,19 +59,6 @@ describe('a fetch of served and forwarded partitions', () => {
     expect((await polling).outcomes).toEqual(outcomes);
   });
 
-  it('does not let a broker that is slow to say nothing throttle a catch-up', async () => {
-    const { broker, fetch, clock } = await rig();
-    const { Fetch: answer } = broker.answers;
-    broker.answers.Fetch = (request) =>
-      new Promise((resolve) => clock.after(100, () => resolve(answer(request))));
-    for (let round = 0; round < 3; round++)
-      expect((await fetch({ served: [0], classic: [0] })).outcomes).toEqual(['records', 'empty']);
-    expect(broker.seen('Fetch')).toHaveLength(1);
-    await clock.advance(400);
-    await fetch({ served: [0], classic: [0] });
-    expect(broker.seen('Fetch')).toHaveLength(2);
-  });
-
   it('asks the index nothing about partitions that do not exist', async () => {
     const { fetch, index } = await rig();
     const findBatches = jest.spyOn(index, 'findBatches');
@@ -191,6 +178,42 @@ it('forwards once the index has stayed behind the broker', async () => {
   expect((await fetch({ served: [2] })).outcomes).toEqual(['empty']);
   await clock.advance(1000);
   expect((await fetch({ served: [2] })).outcomes).toEqual(['records']);
+});
+
+describe('a partition whose row in Inkless’s tables is all zeros', () => {
+  it('waits here for its first record, once the broker has called it empty', async () => {
+    const { broker, fetch, startFetch, ticking, telemetry, setLog, append } = await rig();
+    setLog(1);
+    expect((await fetch({ served: [0, 0] })).partitions).toMatchObject([
+      { highWatermark: 2n },
+      { errorCode: 0, highWatermark: 0n, records: [] },
+    ]);
+    const polling = startFetch({ served: [2, 0] }, { maxWaitMs: 60_000 });
+    await eventually(() => expect(telemetry.sum('hedgerow.fetch.waiting')).toBe(1));
+    append(1, [batchOf(['first'])]);
+    expect((await ticking(polling)).outcomes).toEqual(['empty', 'records']);
+    expect(broker.seen('Fetch')).toEqual([]);
+  });
+
+  it.each([
+    ['has records', { offset: 9n }],
+    ['will not say', { errorCode: NOT_LEADER }],
+  ])('is forwarded as soon as the broker %s', async (_, listed) => {
+    const { broker, fetch, setLog, clock } = await rig();
+    setLog(1);
+    broker.fetched = withRecords;
+    expect((await fetch({ served: [0, 0] })).outcomes).toEqual(['records', 'empty']);
+    broker.listed = () => listed;
+    await clock.advance(5000);
+    expect((await fetch({ served: [0, 0] })).outcomes).toEqual(['records', 'records']);
+  });
+
+  it('leaves its offsets to the broker', async () => {
+    const { broker, offsetAt, setLog } = await rig();
+    setLog(0, { highWatermark: 0n });
+    broker.listed = (timestamp) => ({ offset: timestamp === -1n ? 0n : 7n });
+    expect(await offsetAt(-2)).toBe(7n);
+  });
 });
 
 describe('an archived partition', () => {

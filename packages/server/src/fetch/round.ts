@@ -9,9 +9,6 @@ import { assignSlots, type FetchCall, isServed, type PlacedSlot, type Slot } fro
  * asks it without waiting, waits this long on the reader's side, and goes round again.
  */
 const MIXED_WAIT_MS = 30;
-/** Inkless holds an empty fetch for 100 ms whatever it is asked, which would throttle a catch-up beside it. */
-const SLOW_BROKER_MS = 50;
-const SKIP_BROKER_MS = 400;
 /** One forwarded response takes at most this share of the memory budget. */
 const FORWARDED_SHARE = 1 / 8;
 
@@ -80,35 +77,19 @@ export class Round {
   ): Promise<void> {
     const { call } = this;
     const { request, client } = call;
-    const { clock } = client.server;
-    const askedAt = clock.now();
-    const briefly = { maxWaitMs: Math.min(limits.maxWaitMs, MIXED_WAIT_MS), withinMs: MIXED_WAIT_MS };
-    if (askedAt < client.skipBrokerUntil) {
-      this.#reader = await fetchFromReader(call, served, {
-        ...briefly,
-        minBytes: 0,
-        maxBytes: request.maxBytes,
-      });
-      if (this.#reader.bytes === 0) client.skipBrokerUntil = 0;
-      return;
-    }
-
     this.#broker = await fetchFromBroker(
       call,
       forwarded,
       0,
       Math.min(limits.maxBytes, Math.ceil(request.maxBytes / 2)),
     );
-    const tookMs = clock.now() - askedAt;
     this.#reader = await fetchFromReader(call, served, {
-      ...briefly,
+      maxWaitMs: Math.min(limits.maxWaitMs, MIXED_WAIT_MS),
+      withinMs: MIXED_WAIT_MS,
       minBytes: this.#broker.hasNews ? 0 : limits.minBytes,
       maxBytes: Math.max(0, request.maxBytes - this.#broker.bytes),
     });
     if (this.#reader.bytes === 0) return;
-    if (!this.#broker.hasNews && tookMs > SLOW_BROKER_MS && !forwarded.some(failedToRead)) {
-      client.skipBrokerUntil = clock.now() + SKIP_BROKER_MS;
-    }
     // Each side may send one batch past its limit, but a response may hold only one such.
     if (this.#broker.bytes > 0 && this.bytes > request.maxBytes) {
       client.brokerGoesFirst = !client.brokerGoesFirst;

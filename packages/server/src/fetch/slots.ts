@@ -2,7 +2,7 @@ import type { PartitionLog } from '@hedgerow/control-plane';
 import type { TraceSpan } from '@hedgerow/metrics';
 import type { Fetch, RequestOf, ResponseInputOf } from '@hedgerow/protocol';
 import type { ForwardReason, PartitionRequest } from '@hedgerow/reader';
-import { FRESH_GRANT_MAX_AGE_MS, GRANT_MAX_AGE_MS, type Grant, type TopicsBy } from '../authorizer.js';
+import { FRESH_GRANT_MAX_AGE_MS, type Grant, type TopicsBy } from '../authorizer.js';
 import type { Client } from '../context.js';
 import { groupByTopic } from '../group-by-topic.js';
 
@@ -24,7 +24,7 @@ export type Slot = {
   readonly topic: string;
   asked: FetchRequest['topics'][number]['partitions'][number];
   /** Set when the broker lets the client see the topic. */
-  readonly place: (PartitionRequest & Pick<Grant, 'name'>) | null;
+  place: (PartitionRequest & Pick<Grant, 'name'>) | null;
   /** `null` when the reader serves it. */
   reason: ForwardReason | 'denied' | 'index_behind' | 'not_leader' | null;
   log: PartitionLog | null;
@@ -33,7 +33,7 @@ export type Slot = {
   refusal: number | null;
 };
 
-export type PlacedSlot = Slot & Readonly<{ place: NonNullable<Slot['place']> }>;
+export type PlacedSlot = Slot & { place: NonNullable<Slot['place']> };
 
 export function isServed(slot: Slot): slot is PlacedSlot {
   return slot.reason === null;
@@ -58,7 +58,7 @@ export function nestSlots<T>(
 export async function assignSlots(call: FetchCall): Promise<Slot[]> {
   const { client, request, by, trace } = call;
   const { session, upstream, server } = client;
-  let slots = await authorize(call, GRANT_MAX_AGE_MS);
+  let slots = await authorize(call, client.authorizer.maxAgeBefore(request.maxWaitMs));
   // A topic that was re-created keeps its name, and its consumers start over.
   const mayBeRecreated = by === 'name' && session.restarts(slots.filter(isServed).map(({ place }) => place));
   const mayHaveGrown = slots.some(({ reason }) => reason === 'not_indexed');
@@ -77,13 +77,21 @@ export async function assignSlots(call: FetchCall): Promise<Slot[]> {
     slot.log = route?.log ?? null;
     if (!route?.served) slot.reason = route?.reason ?? 'index';
     const { topicId, partition, name, offset } = slot.place;
-    const needsBroker = route?.served && (route.log.archived || offset === route.log.highWatermark);
-    return needsBroker ? [{ topicId, partition, name, log: route.log, slot }] : [];
+    const { log, reason } = slot;
+    const needsBroker =
+      log && (reason === null || reason === 'not_indexed') && (log.archived || offset === log.highWatermark);
+    return needsBroker ? [{ topicId, partition, name, log, slot }] : [];
   });
   // This broker no longer leads them. Its own answer tells the client so.
   for (const { slot } of await server.watermarks.refresh(upstream, compared)) slot.reason = 'not_leader';
   for (const { slot, log } of compared) {
-    if (server.watermarks.isIndexBehind(slot.place, log)) slot.reason = 'index_behind';
+    if (slot.reason !== 'not_indexed') {
+      if (server.watermarks.isIndexBehind(slot.place, log)) slot.reason = 'index_behind';
+    } else if (server.watermarks.isEmpty(slot.place)) {
+      // Inkless holds an empty fetch for 100 ms whatever it is asked, which would delay the partitions beside it.
+      slot.reason = null;
+      slot.place = { ...slot.place, confirmedEmpty: true };
+    }
   }
   return slots;
 }

@@ -1,4 +1,4 @@
-import { ListOffsets, Metadata } from '@hedgerow/protocol';
+import { ListOffsets, Metadata, OffsetTime } from '@hedgerow/protocol';
 import type { BrokerSession } from './broker-session.js';
 import type { ArchivedPartition, Cursor } from './cursor.js';
 
@@ -18,18 +18,16 @@ export function byTopic<Item extends Readonly<{ id: ArchivedPartition }>, Entry>
 
 type ListedOffset = Readonly<{ errorCode: number; offset: bigint }>;
 
-const TIMESTAMPS = { earliest: -2n, latest: -1n } as const;
-
 export async function listOffsets(
   session: BrokerSession,
   cursors: readonly Cursor[],
-  which: keyof typeof TIMESTAMPS,
+  which: 'earliest' | 'latest',
 ): Promise<(cursor: Cursor) => ListedOffset> {
   const sorted = cursors.toSorted((a, b) => a.id.topicId.localeCompare(b.id.topicId));
   const topics = byTopic(sorted, ({ id, leaderEpoch }) => ({
     partitionIndex: id.partition,
     currentLeaderEpoch: leaderEpoch,
-    timestamp: TIMESTAMPS[which],
+    timestamp: OffsetTime[which],
   }));
   const found = new Map<string, ListedOffset>();
   for (const { name, partitions } of (await session.ask(ListOffsets, { topics })).topics) {
