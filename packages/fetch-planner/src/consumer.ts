@@ -69,11 +69,16 @@ export class Consumer {
     this.lagging.add(this);
     const limitBytes = Math.min(maxBytes, (this.context.memory.limitBytes * FAIR_SHARE) / this.lagging.size);
     const windowBytes = Math.min(limitBytes, this.#recentBytes * this.#gain);
-    const wanted = interleave(
-      tracks.map((track) =>
-        track.unclaimedWithin(windowBytes / tracks.length).map((span) => ({ track, span })),
-      ),
-    );
+    // Each track gets a span at least, so thousands of them could overrun the limit. Those with least go first.
+    let roomBytes = limitBytes - tracks.reduce((sum, { claimedBytes }) => sum + claimedBytes, 0);
+    const lists: Readonly<{ track: Track; span: Span }>[][] = [];
+    for (const track of tracks.toSorted((a, b) => a.claimedBytes - b.claimedBytes)) {
+      if (roomBytes <= 0) break;
+      const spans = track.unclaimedWithin(windowBytes / tracks.length);
+      for (const { byteSize } of spans) roomBytes -= byteSize;
+      lists.push(spans.map((span) => ({ track, span })));
+    }
+    const wanted = interleave(lists);
     this.admission.readAhead(
       wanted.map(({ span }) => span),
       this,

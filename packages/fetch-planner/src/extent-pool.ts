@@ -21,6 +21,8 @@ type Placement = { shelf: Shelf | null; cached: boolean; findable: boolean };
 export const FAIR_SHARE = 0.5;
 /** Read-ahead leaves the rest free, so that a fetch seldom has to evict. */
 const READ_AHEAD_CEILING = 0.9;
+/** For this long a leftover outranks read-ahead, so that a group's leader slows down before it evicts what the rest need. */
+const LEFTOVER_GRACE_MS = 1000;
 const SWEEP_INTERVAL_MS = 1000;
 
 /** Holds every extent in memory, and decides which to let go. */
@@ -67,15 +69,15 @@ export class ExtentPool {
     );
   }
 
-  /** Read-ahead takes free memory, leftovers and the hot cache's excess; never other read-ahead. */
+  /** Read-ahead takes free memory, stale leftovers and the hot cache's excess; never other read-ahead. */
   bufferForReadAhead(range: ByteRange): Buffer | undefined {
-    const { memory } = this.context;
+    const { memory, clock } = this.context;
     for (;;) {
       const spare = this.spares.take(range);
       if (spare) return spare;
       if (memory.usedBytes + costOf(range) <= memory.limitBytes * READ_AHEAD_CEILING)
         return this.bufferForDemand(range);
-      if (!this.#evictCheap()) return undefined;
+      if (!this.#evictCheap(clock.now() - LEFTOVER_GRACE_MS)) return undefined;
     }
   }
 
@@ -153,17 +155,20 @@ export class ExtentPool {
     while (memory.usedBytes > targetBytes) {
       // The newest read-ahead is the furthest from being needed.
       const evicted =
-        this.#evictCheap() ||
+        this.#evictCheap(Number.POSITIVE_INFINITY) ||
         this.#evict([...this.#shelves.ahead].at(-1), 'ahead') ||
         this.#evictOldest('cache');
       if (!evicted) return;
     }
   }
 
-  #evictCheap(): boolean {
+  #evictCheap(leftoversUsedBefore: number): boolean {
+    const [leftover] = this.#shelves.leftover;
     const cacheIsOver = this.cacheBytes > this.context.memory.limitBytes * FAIR_SHARE;
     return (
-      this.spares.freeOldest() || (cacheIsOver && this.#evictOldest('cache')) || this.#evictOldest('leftover')
+      this.spares.freeOldest() ||
+      (cacheIsOver && this.#evictOldest('cache')) ||
+      (leftover !== undefined && leftover.usedAt < leftoversUsedBefore && this.#evict(leftover, 'leftover'))
     );
   }
 

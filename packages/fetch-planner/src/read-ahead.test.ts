@@ -110,3 +110,27 @@ it.each([
   expect(parts.store.reads).toHaveLength(reads);
   expect(parts.telemetry.sum('hedgerow.store.bytes')).toBe(800 * ROW);
 });
+
+it('leaves alone for a second what another consumer is about to reach', async () => {
+  const parts = answering({ memoryBytes: MIB });
+  const [leader] = [follower(parts, 0), follower(parts, 5)];
+  const evicted = () => parts.telemetry.sum('hedgerow.evicted.bytes', { shelf: 'leftover' });
+  for (let index = 0; index < 12; index++) await leader.step();
+  expect(evicted()).toBe(0);
+  await parts.clock.advance(1001);
+  leader.consumer.readAhead([leader.track], MIB);
+  expect(evicted()).toBeGreaterThan(0);
+});
+
+it('keeps within its limit on more tracks than that has spans', async () => {
+  const parts = answering();
+  const { consumer, step } = follower(parts);
+  await step();
+  const tracks = Array.from({ length: 50 }, (_, key) => {
+    const track = consumer.openTrack();
+    track.append([parts.span('cold', `other ${key}`, 0, ROW)]);
+    return track;
+  });
+  for (let round = 0; round < 2; round++) consumer.readAhead(tracks, 5 * ROW);
+  expect(parts.store.reads).toHaveLength(1 + 5);
+});

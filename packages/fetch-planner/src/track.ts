@@ -23,6 +23,11 @@ export class Track<S extends Span = Span> {
     private readonly onClose: () => void,
   ) {}
 
+  /** @internal */
+  get claimedBytes(): number {
+    return this.#claimedBytes;
+  }
+
   get length(): number {
     return this.#entries.length;
   }

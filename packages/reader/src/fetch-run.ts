@@ -1,7 +1,7 @@
 import type { Consumer, Lease } from '@hedgerow/fetch-planner';
 import { reasonOf } from '@hedgerow/runtime';
 import { type Assembled, assemble, type Obstacle } from './assemble.js';
-import { chooseRows, type Share } from './choose-rows.js';
+import { chooseRows, cursorsBehind, type Share } from './choose-rows.js';
 import type { ReaderContext } from './context.js';
 import type { Cursor } from './cursor.js';
 import type { FetchRequest, FetchResult, Forwarded, Route, Served } from './fetch-types.js';
@@ -99,11 +99,11 @@ export class FetchRun {
     const { clock, settings, instruments } = context;
     const { maxBytes, minBytes, trace } = this.request;
     const served = this.cursors.filter((cursor) => cursor.forwardReason === null);
-    const shares = chooseRows(served, maxBytes, settings.maxRowsPerPartition, this.#extraBytes);
+    const shares = chooseRows(served, maxBytes, settings, this.#extraBytes);
     const [first] = shares;
     if (!first) return 'done';
 
-    const onStarted = (): void => this.#readAhead(served);
+    const onStarted = (): void => this.#readAhead(served, shares);
     try {
       this.#lease = await readShares(
         consumer,
@@ -127,12 +127,10 @@ export class FetchRun {
     return !hasRecords && worthAnotherTry.includes(true) && !this.#stop.aborted ? 'again' : 'done';
   }
 
-  #readAhead(served: readonly Cursor[]): void {
+  #readAhead(served: readonly Cursor[], shares: readonly Share[]): void {
     const { context, consumer, lister } = this.parts;
     const { readAheadMaxBytes, coordinateTtlMs } = context.settings;
-    const behind = served.filter(
-      (cursor) => cursor.sequential && (cursor.hasUnlisted || cursor.remainingBytes > cursor.maxBytes),
-    );
+    const behind = cursorsBehind(served, shares);
     const tracks = behind.map(({ track }) => track);
     const maxBytes = coordinateTtlMs > 0 ? readAheadMaxBytes : 0;
     const horizonBytes = consumer.readAhead(tracks, maxBytes);

@@ -128,6 +128,35 @@ describe('a consumer that catches up', () => {
     expect(index.queries).toBeLessThan(20);
   });
 
+  describe('on more partitions than a response has room for', () => {
+    const lengths = (partitions) => partitions.map(({ decoded }) => decoded.length);
+    function wide(rowsByPartition) {
+      const parts = rig();
+      for (const [partition, rows] of rowsByPartition.entries()) {
+        for (let row = 0; row < rows; row++)
+          parts.append(partition, [batchOf(['a'.repeat(1000)])], { committedAtMs: 0 });
+      }
+      return { ...parts, rowBytes: parts.index.rows.get(0)[0].byteSize };
+    }
+
+    it('gets the same depth of each, and of busy ones what quiet ones leave', async () => {
+      const { fetch, rowBytes } = wide([20, 1, 20, 1]);
+      expect(lengths(await fetch([0, 0, 0, 0], { maxBytes: 10 * rowBytes }))).toEqual([4, 1, 4, 1]);
+    });
+
+    it('is read ahead of on those that must wait their turn', async () => {
+      const { fetch, pass, store, telemetry, rowBytes } = wide(Array(12).fill(3));
+      const offsets = Array(12).fill(0);
+      for (let round = 0; round < 18; round++) {
+        const counts = lengths(await fetch(offsets, { maxBytes: 2 * rowBytes }));
+        for (const [partition, count] of counts.entries()) offsets[partition] += count;
+        await pass(0);
+      }
+      expect([offsets, store.reads.length]).toEqual([Array(12).fill(3), 36]);
+      expect(telemetry.sum('hedgerow.ranges', { source: 'store' })).toBe(4);
+    });
+  });
+
   it('is not read ahead of when it seeks at random', async () => {
     const { fetch, store } = backlog();
     for (let seek = 0; seek < 20; seek++) await fetch([(seek * 97) % 290], { partitionMaxBytes: 1000 });
