@@ -33,8 +33,8 @@ export class ClientConnection {
   #client: Client | null = null;
   #activeAt: number;
   #takingAlone = false;
-  #finishing = false;
-  #hungUp = false;
+  /** `finishing` answers what has been asked. `cut` answers nothing more. */
+  #state: 'open' | 'finishing' | 'cut' = 'open';
 
   constructor(
     private readonly socket: Socket,
@@ -55,7 +55,7 @@ export class ClientConnection {
   /** Resolves once the connection has closed and all that it held is free. */
   async serve(): Promise<void> {
     try {
-      while (!this.#finishing && !this.#hungUp) {
+      while (this.#isOpen) {
         const sasl = this.#client?.sasl;
         const request = await this.#requests.next({
           bareToken: sasl?.expectsBareToken ?? false,
@@ -63,7 +63,7 @@ export class ClientConnection {
         });
         if (!request) break;
         try {
-          if (!this.#finishing) await this.#take(request);
+          if (this.#isOpen) await this.#take(request);
         } finally {
           request.release?.();
         }
@@ -73,7 +73,7 @@ export class ClientConnection {
       this.#hangUp(error);
     }
     // Not `destroy`: the last frames of a producer with acks=0 may still be on their way to the broker.
-    if (!this.#finishing || this.#hungUp) await this.#client?.upstream.connection.end();
+    if (this.#state !== 'finishing') await this.#client?.upstream.connection.end();
     await this.#replies.drained;
     this.socket.destroy();
     await this.#client?.upstream.connection.end();
@@ -82,13 +82,13 @@ export class ClientConnection {
 
   /** Answers what has been asked, ending long polls early, and then closes. */
   finish(): void {
-    this.#finishing = true;
+    if (this.#isOpen) this.#state = 'finishing';
     this.#stop.abort(GONE);
     void this.#replies.drained.then(() => this.socket.destroySoon());
   }
 
   destroy(): void {
-    this.#hungUp = true;
+    this.#state = 'cut';
     this.socket.destroy();
     this.#client?.upstream.connection.destroy();
   }
@@ -115,6 +115,10 @@ export class ClientConnection {
     }
   }
 
+  get #isOpen(): boolean {
+    return this.#state === 'open';
+  }
+
   async #take({ frame, route, release }: RequestFrame): Promise<void> {
     const header = route && readRequestHeader(frame);
     this.#client ??= await this.#connect();
@@ -123,7 +127,7 @@ export class ClientConnection {
     if (alone && this.#stop.signal.aborted) return;
     this.#takingAlone = alone;
     if (alone || this.#replies.length >= MAX_PIPELINED) await this.#replies.drained;
-    if (this.#finishing || this.#hungUp || (alone && this.#stop.signal.aborted)) return;
+    if (!this.#isOpen || (alone && this.#stop.signal.aborted)) return;
 
     if (route && header) {
       client.server.instruments.requests.add(1, { api: apiName(header.apiKey) });
@@ -167,13 +171,11 @@ export class ClientConnection {
   }
 
   #hangUp(error: unknown): void {
-    if (this.#hungUp) return;
     const malformed = error instanceof ProtocolError;
+    const clientLeft = this.socket.destroyed || this.socket.readableEnded;
+    this.socket.destroy();
     // What else fails after a client has left is no news, unless it left in the middle of a frame.
-    if (this.socket.destroyed || this.socket.readableEnded || this.#finishing) {
-      this.socket.destroy();
-      if (!malformed || this.#finishing) return;
-    }
+    if (!this.#isOpen || (clientLeft && !malformed)) return;
     const { logger, instruments } = this.options.server;
     const cause = error instanceof HangUp ? error.why : malformed ? 'malformed' : 'internal';
     const stack = cause === 'internal' && error instanceof Error ? error.stack : undefined;
