@@ -44,6 +44,11 @@ export class Extent {
     return this.filledTo === this.range.end;
   }
 
+  /** Whether its memory has gone back to the budget. */
+  get freed(): boolean {
+    return this.buffer === NO_BYTES;
+  }
+
   covers({ byteOffset, byteSize }: Span): boolean {
     return byteOffset >= this.range.start && byteOffset + byteSize <= this.range.end;
   }

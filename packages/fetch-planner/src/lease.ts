@@ -3,7 +3,10 @@ import type { ExtentPool } from './extent-pool.js';
 import type { Span } from './plan.js';
 
 /** A span's bytes start at `byteOffset - range.start` in `buffer`, once `has(span)`. */
-export type Held = Pick<Extent, 'objectKey' | 'range' | 'path' | 'buffer' | 'error' | 'verified' | 'has'>;
+export type Held = Pick<
+  Extent,
+  'objectKey' | 'range' | 'path' | 'buffer' | 'error' | 'freed' | 'verified' | 'has'
+>;
 
 /** One caller's hold on the extents of its spans. They stay in memory until `release`. */
 export class Lease {

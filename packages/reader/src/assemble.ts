@@ -1,16 +1,9 @@
-import type { AbortedRange, BatchRow } from '@hedgerow/control-plane';
+import type { AbortedRange } from '@hedgerow/control-plane';
 import type { Lease } from '@hedgerow/fetch-planner';
 import { baseOffset, batchSize, lastOffset, recordCount } from '@hedgerow/protocol';
-import { StoreError } from '@hedgerow/storage';
 import type { Share } from './choose-rows.js';
+import { type Obstacle, unreadObstacle } from './obstacle.js';
 import { positionOf, verifyRow } from './verify-row.js';
-
-/** What ended a partition's data before its rows ran out. */
-export type Obstacle = Readonly<{
-  kind: 'pending' | 'missing' | 'failed' | 'damaged';
-  row: BatchRow;
-  reason: string;
-}>;
 
 export type Assembled = Readonly<{
   /** Views of the leased bytes. */
@@ -78,7 +71,7 @@ function assemblePartition(
     if (hasRecords && aborted.size > 0 && row.baseOffset - 1n !== rows[index - 1]?.lastOffset) break;
     const held = lease.holding(row);
     if (!held?.has(row)) {
-      obstacle = unreadObstacle(row, held?.error);
+      obstacle = unreadObstacle(row, held);
       break;
     }
     const damage = verifyRow(row, held);
@@ -119,14 +112,5 @@ function assemblePartition(
     hasRecords,
     aborted: [...aborted.values()].sort((a, b) => Number(a.firstOffset - b.firstOffset)),
     obstacle,
-  };
-}
-
-function unreadObstacle(row: BatchRow, error: Error | null | undefined): Obstacle {
-  if (!error) return { kind: 'pending', row, reason: 'The read has not finished' };
-  return {
-    kind: error instanceof StoreError && error.kind === 'missing' ? 'missing' : 'failed',
-    row,
-    reason: error.message,
   };
 }

@@ -3,9 +3,12 @@ import type { Track } from '@hedgerow/fetch-planner';
 import type { ReaderContext } from './context.js';
 import type { RowQuery } from './index-gateway.js';
 import { type ForwardReason, firstServedOffset, forwardReason, type KnownLog } from './known-log.js';
+import type { Obstacle } from './obstacle.js';
+import { type FailureCause, Setbacks } from './setbacks.js';
 
 /** How many rows to ask for before their size is known. */
 const FIRST_QUERY_ROWS = 32;
+const SHORTEST_FAILURE_PAUSE_MS = 500;
 
 /** One consumer's place in one partition, with the rows that lie ahead of it. */
 export class Cursor {
@@ -15,33 +18,31 @@ export class Cursor {
   /** Whether the latest fetch went on from the one before. */
   sequential = false;
   usedAt = 0;
-  /** The session's fetch count when this partition last got records. */
+  /** The session's count of calls when this partition last got records. */
   servedTurn = 0;
   /** Whether it has had records at its present offset. */
   servedHere = false;
-  /** Set once the first row has been damaged or missing: the second time counts as a failure. */
-  struck = false;
+  /** The session's count of calls when it was last named. */
+  namedInCall = 0;
+  readonly setbacks: Setbacks;
   /** The query in flight for more rows. It never rejects. */
   listing: Promise<void> | null = null;
   #listedTo = -1n;
   #meanRowBytes = 0;
-  #failure: Readonly<{ cause: 'store' | 'corrupt'; offset: bigint; until: number }> | null = null;
 
   constructor(
     readonly known: KnownLog,
     readonly track: Track<BatchRow>,
     private readonly context: ReaderContext,
-  ) {}
+  ) {
+    this.setbacks = new Setbacks(context.clock);
+  }
 
   /** `null` when the reader serves this partition at its present offset. */
   get forwardReason(): ForwardReason | null {
     if (this.known.mayBePlaceholder && !this.confirmedEmpty) return 'not_indexed';
-    const reason = forwardReason(this.known.log ?? null, this.offset);
+    const reason = forwardReason(this.known.log ?? null, this.offset) ?? this.setbacks.failureAt(this.offset);
     if (reason) return reason;
-    const failure = this.#failure;
-    if (failure && this.context.clock.now() < failure.until) {
-      if (failure.cause === 'store' || failure.offset === this.offset) return failure.cause;
-    }
     // The watermark is further on, yet the index has no rows to show for it.
     return this.track.length === 0 && this.offset < this.#listedTo ? 'beyond_end' : null;
   }
@@ -70,7 +71,7 @@ export class Cursor {
     this.sequential = offset <= this.#listedTo && (offset >= floor || offset > this.offset);
     this.offset = offset;
     this.servedHere = false;
-    this.struck = false;
+    this.setbacks.clear();
     if (!this.sequential) {
       this.forgetRows();
       return;
@@ -116,10 +117,35 @@ export class Cursor {
     this.#listedTo = last.lastOffset + 1n;
   }
 
+  /** Says whether reading again now could get the partition further. */
+  meet(obstacle: Obstacle, workedMs: number): boolean {
+    if (obstacle.kind === 'pending') {
+      this.setbacks.noteStraggler(obstacle);
+      return false;
+    }
+    const { kind, row, reason } = obstacle;
+    if (kind === 'failed' || this.setbacks.struck) {
+      this.fail(kind === 'damaged' ? 'corrupt' : 'store', workedMs, { reason, objectKey: row.objectKey });
+      return false;
+    }
+    this.setbacks.struck = true;
+    if (kind === 'missing') {
+      // Retention may have removed the object since its row was listed.
+      this.forgetRows();
+      this.known.expire();
+    }
+    return true;
+  }
+
   /** The broker gets this partition for a while, so that a dead store costs few reads and little time. */
-  fail(cause: 'store' | 'corrupt', forMs: number): void {
-    this.#failure = { cause, offset: this.offset, until: this.context.clock.now() + forMs };
-    this.struck = false;
+  fail(cause: FailureCause, workedMs: number, detail: Record<string, unknown>): void {
+    this.context.reportFailure({ ...this.known.id, offset: String(this.offset), cause, ...detail });
+    this.setbacks.noteFailure(cause, this.offset, Math.max(SHORTEST_FAILURE_PAUSE_MS, workedMs));
+    this.rest();
+  }
+
+  /** Lets go of its rows and reads, and keeps its place. */
+  rest(): void {
     this.sequential = false;
     this.forgetRows();
   }

@@ -1,6 +1,6 @@
 import type { Consumer, Lease } from '@hedgerow/fetch-planner';
 import { reasonOf } from '@hedgerow/runtime';
-import { type Assembled, assemble, type Obstacle } from './assemble.js';
+import { type Assembled, assemble } from './assemble.js';
 import { chooseRows, cursorsBehind, type Share } from './choose-rows.js';
 import type { ReaderContext } from './context.js';
 import type { Cursor } from './cursor.js';
@@ -19,7 +19,6 @@ export type FetchParts = Readonly<{
 /** Past this a fetch answers, empty if need be. Clients give a request 30 s. */
 const READ_PATIENCE_MS = 15_000;
 const STARTING_HORIZON_FETCHES = 4;
-const SHORTEST_FAILURE_PAUSE_MS = 500;
 
 export function routeOf(cursor: Cursor, indexUp: boolean): Route {
   const log = cursor.known.log ?? null;
@@ -31,6 +30,7 @@ export function routeOf(cursor: Cursor, indexUp: boolean): Route {
 export class FetchRun {
   readonly #stop: AbortSignal;
   readonly #startedAt: number;
+  readonly #hurryAt: number;
   readonly #assembled = new Map<Cursor, Assembled>();
   #lease: Lease | null = null;
   #indexUp = true;
@@ -46,6 +46,7 @@ export class FetchRun {
   ) {
     this.#stop = request.stop ?? new AbortController().signal;
     this.#startedAt = parts.context.clock.now();
+    this.#hurryAt = this.#startedAt + (request.withinMs ?? Number.POSITIVE_INFINITY);
   }
 
   async run(): Promise<FetchResult> {
@@ -53,7 +54,8 @@ export class FetchRun {
     try {
       await this.#awaitRows();
       const giveUpAt = Math.max(clock.now() + 1000, this.#startedAt + READ_PATIENCE_MS);
-      while (this.#indexUp && (await this.#read(giveUpAt)) === 'again' && clock.now() < giveUpAt) {
+      const answerAt = Math.min(giveUpAt, this.#hurryAt);
+      while (this.#indexUp && (await this.#read(answerAt, giveUpAt)) === 'again' && clock.now() < answerAt) {
         this.#discardAttempt();
         await this.#list();
       }
@@ -74,7 +76,8 @@ export class FetchRun {
     const { context, watcher } = this.parts;
     const { clock, settings } = context;
     // At least one poll, so that a client that never waits neither spins nor misses a commit.
-    const deadline = this.#startedAt + Math.max(this.request.maxWaitMs, 2 * settings.pollIntervalMs);
+    const waitMs = Math.max(this.request.maxWaitMs, 2 * settings.pollIntervalMs);
+    const deadline = Math.min(this.#startedAt + waitMs, this.#hurryAt);
     for (await this.#list(); this.#shouldWait(); await this.#list()) {
       const now = clock.now();
       if (now >= deadline) return;
@@ -94,7 +97,7 @@ export class FetchRun {
     return this.#indexUp && !this.#stop.aborted && bytes < this.request.minBytes;
   }
 
-  async #read(giveUpAt: number): Promise<'done' | 'again'> {
+  async #read(answerAt: number, giveUpAt: number): Promise<'done' | 'again'> {
     const { context, consumer } = this.parts;
     const { clock, settings, instruments } = context;
     const { maxBytes, minBytes, trace } = this.request;
@@ -107,12 +110,12 @@ export class FetchRun {
     try {
       this.#lease = await readShares(
         consumer,
-        { shares, minBytes, giveUpAt, stop: this.#stop, onStarted, trace },
+        { shares, minBytes, answerAt, giveUpAt, stop: this.#stop, onStarted, trace },
         context,
       );
     } catch (error) {
       if (!(error instanceof RangeError)) throw error;
-      this.#fail(first.cursor, 'store', { reason: reasonOf(error) }); // Larger than the whole budget.
+      first.cursor.fail('store', this.#workedMs(), { reason: reasonOf(error) }); // Larger than the whole budget.
     }
     if (!this.#lease) return 'done';
 
@@ -153,38 +156,18 @@ export class FetchRun {
     if (hasRecords) {
       cursor.servedTurn = this.turn;
       cursor.servedHere = true;
+      cursor.setbacks.clear();
       if (obstacle) instruments.partialPartitions.add(1);
       return false;
     }
-    if (obstacle) return this.#meet(cursor, obstacle);
+    if (obstacle) return cursor.meet(obstacle, this.#workedMs());
     if (bytes === 0 || (rows.length === cursor.track.length && !cursor.hasUnlisted)) return false;
     this.#extraBytes += bytes;
     return true;
   }
 
-  #meet(cursor: Cursor, { kind, row, reason }: Obstacle): boolean {
-    if (kind === 'pending') return false;
-    if (kind === 'failed' || cursor.struck) {
-      this.#fail(cursor, kind === 'damaged' ? 'corrupt' : 'store', { reason, objectKey: row.objectKey });
-      return false;
-    }
-    cursor.struck = true;
-    if (kind === 'missing') {
-      // Retention may have removed the object since its row was listed.
-      cursor.forgetRows();
-      cursor.known.expire();
-    }
-    return true;
-  }
-
-  #fail(cursor: Cursor, cause: 'store' | 'corrupt', detail: Record<string, unknown>): void {
-    const { clock, reportFailure } = this.parts.context;
-    reportFailure({ ...cursor.known.id, offset: String(cursor.offset), cause, ...detail });
-    cursor.fail(cause, Math.max(SHORTEST_FAILURE_PAUSE_MS, this.#workedMs(clock.now())));
-  }
-
-  #workedMs(now: number): number {
-    return now - this.#startedAt - this.#waitedMs;
+  #workedMs(): number {
+    return this.parts.context.clock.now() - this.#startedAt - this.#waitedMs;
   }
 
   #discardAttempt(): void {
@@ -194,7 +177,7 @@ export class FetchRun {
   }
 
   #result(): FetchResult {
-    const { clock, instruments } = this.parts.context;
+    const { instruments } = this.parts.context;
     let bytes = 0;
     let failed = false;
     const partitions = this.cursors.map((cursor): Served | Forwarded => {
@@ -213,7 +196,7 @@ export class FetchRun {
       };
     });
     const outcome = failed ? 'failed' : bytes > 0 ? 'records' : 'empty';
-    instruments.fetchDuration.record(this.#workedMs(clock.now()) / 1000, { outcome });
+    instruments.fetchDuration.record(this.#workedMs() / 1000, { outcome });
     instruments.partitionsPerFetch.record(partitions.length);
     instruments.responseSize.record(bytes);
     const lease = this.#lease;

@@ -1,4 +1,4 @@
-import { type Consumer, interleave, type Lease } from '@hedgerow/fetch-planner';
+import { type Consumer, interleave, type Lease, type Span } from '@hedgerow/fetch-planner';
 import type { TraceSpan } from '@hedgerow/metrics';
 import type { Cancel } from '@hedgerow/runtime';
 import type { Share } from './choose-rows.js';
@@ -7,7 +7,9 @@ import type { ReaderContext } from './context.js';
 type ReadRequest = Readonly<{
   shares: readonly Share[];
   minBytes: number;
-  /** When the fetch must answer, whatever it has. */
+  /** When the fetch answers with what it has, unless it owes a partition its read. */
+  answerAt: number;
+  /** When it answers even so. */
   giveUpAt: number;
   stop: AbortSignal;
   /** Called once the reads that the fetch needs are under way, so that read-ahead queues behind them. */
@@ -23,8 +25,20 @@ const NO_MEMORY = new Error('No memory came free in time');
  */
 export async function readShares(
   consumer: Consumer,
-  { shares, minBytes, giveUpAt, stop, onStarted, trace }: ReadRequest,
-  { clock, settings }: ReaderContext,
+  request: ReadRequest,
+  context: ReaderContext,
+): Promise<Lease | null> {
+  const lease = await leaseInTime(consumer, request, context);
+  if (!lease) return null;
+  request.onStarted();
+  if (!lease.settled) await awaitArrivals(lease, request, context);
+  return lease;
+}
+
+async function leaseInTime(
+  consumer: Consumer,
+  { shares, answerAt, stop, trace }: ReadRequest,
+  { clock }: ReaderContext,
 ): Promise<Lease | null> {
   const cleanups: Cancel[] = [];
   const untilGivingUp = (): AbortSignal => {
@@ -32,31 +46,46 @@ export async function readShares(
     const giveUp = (): void => waiting.abort(NO_MEMORY);
     if (stop.aborted) giveUp();
     stop.addEventListener('abort', giveUp);
-    cleanups.push(clock.after(giveUpAt - clock.now(), giveUp), () =>
+    cleanups.push(clock.after(answerAt - clock.now(), giveUp), () =>
       stop.removeEventListener('abort', giveUp),
     );
     return waiting.signal;
   };
-  let stragglersTimed = !Number.isFinite(settings.stragglerWaitMs);
   try {
-    const lease = await consumer.read(interleave(shares.map(({ rows }) => rows)), untilGivingUp, trace);
-    onStarted();
-    if (lease.settled) return lease;
-    let timed = false;
-    await lease.wait(stop, (finish) => {
-      if (!timed) cleanups.push(clock.after(giveUpAt - clock.now(), finish));
-      timed = true;
-      if (stragglersTimed || !hasEnough(shares, lease, minBytes)) return;
-      stragglersTimed = true;
-      cleanups.push(clock.after(settings.stragglerWaitMs, finish));
-    });
-    return lease;
+    return await consumer.read(interleave(shares.map(({ rows }) => rows)), untilGivingUp, trace);
   } catch (error) {
     if (error === NO_MEMORY) return null;
     throw error;
   } finally {
     for (const cleanup of cleanups) cleanup();
   }
+}
+
+async function awaitArrivals(
+  lease: Lease,
+  { shares, minBytes, answerAt, giveUpAt, stop }: ReadRequest,
+  { clock, settings }: ReaderContext,
+): Promise<void> {
+  const owedRows = shares.flatMap(({ cursor, rows }) => (cursor.setbacks.owed ? rows.slice(0, 1) : []));
+  const isOnItsWay = (row: Span): boolean => {
+    const held = lease.holding(row);
+    return held !== undefined && !held.has(row) && !held.error;
+  };
+  let enoughAt: number | null = null;
+  let finishAt = Number.POSITIVE_INFINITY;
+  let cancel: Cancel = () => {};
+  await lease.wait(stop, (finish) => {
+    const now = clock.now();
+    if (enoughAt === null && hasEnough(shares, lease, minBytes)) enoughAt = now;
+    const dueAt = owedRows.some(isOnItsWay)
+      ? giveUpAt
+      : Math.min(answerAt, (enoughAt ?? answerAt) + settings.stragglerWaitMs);
+    if (dueAt >= finishAt) return;
+    finishAt = dueAt;
+    cancel();
+    cancel = clock.after(dueAt - now, finish);
+  });
+  cancel();
 }
 
 function hasEnough(shares: readonly Share[], lease: Lease, minBytes: number): boolean {

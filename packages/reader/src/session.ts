@@ -10,7 +10,7 @@ const SHORTEST_SWEEP_MS = 1000;
 /** One consumer's reads, one call at a time. It remembers where each partition is, in order to read ahead. */
 export class Session {
   readonly #cursors = new Map<string, Map<number, Cursor>>();
-  #turn = 0;
+  #calls = 0;
   #busy = false;
   #closed = false;
   #cancelSweep: Cancel | null = null;
@@ -37,14 +37,17 @@ export class Session {
         (cursor) => Math.min(cursor.maxBytes, maxBytes),
         trace,
       );
-      return cursors.map((cursor) => routeOf(cursor, indexUp));
+      return cursors.map((cursor) => {
+        cursor.setbacks.noteRouting();
+        return routeOf(cursor, indexUp);
+      });
     });
   }
 
   /** Never answers out of range: what the index can't prove, or the store can't give, comes back as forwarded. */
   fetch(request: FetchRequest): Promise<FetchResult> {
     return this.#withCursors(request.partitions, async (cursors) => {
-      const result = await new FetchRun(this.parts, request, cursors, ++this.#turn).run();
+      const result = await new FetchRun(this.parts, request, cursors, this.#calls).run();
       if (this.parts.context.settings.coordinateTtlMs === 0) {
         // Not the rows of reads that are still under way, or a fetch in a hurry would start them over for ever.
         for (const cursor of cursors) if (cursor.servedHere) cursor.forgetRows();
@@ -56,13 +59,14 @@ export class Session {
   close(): void {
     this.#closed = true;
     this.#cancelSweep?.();
-    if (!this.#busy) this.#closeCursors(Number.POSITIVE_INFINITY);
+    if (!this.#busy) this.#closeCursors(() => true);
   }
 
   async #withCursors<T>(
     partitions: readonly PartitionRequest[],
     work: (cursors: Cursor[]) => Promise<T>,
   ): Promise<T> {
+    this.#calls++;
     const cursors = partitions.map((request) => this.#cursorFor(request));
     this.#busy = true;
     try {
@@ -91,7 +95,10 @@ export class Session {
     cursor.usedAt = Number.POSITIVE_INFINITY; // Safe from the sweep while in use.
     cursor.maxBytes = request.maxBytes;
     cursor.confirmedEmpty = request.confirmedEmpty ?? false;
+    cursor.namedInCall = this.#calls;
     cursor.moveTo(request.offset);
+    const failure = cursor.setbacks.recallStraggler();
+    if (failure) cursor.meet(failure, 0);
     return cursor;
   }
 
@@ -100,15 +107,30 @@ export class Session {
     const idleMs = Math.max(SHORTEST_SWEEP_MS, settings.coordinateTtlMs);
     this.#cancelSweep ??= clock.after(idleMs, () => {
       this.#cancelSweep = null;
-      this.#closeCursors(clock.now() - idleMs);
-      if (this.#cursors.size > 0) this.#scheduleSweep();
+      if (this.#sweep(clock.now() - idleMs)) this.#scheduleSweep();
     });
   }
 
-  #closeCursors(usedBy: number): void {
+  /** Frees what idle cursors hold, and says whether any are not yet idle. */
+  #sweep(usedBy: number): boolean {
+    let anyActive = false;
+    this.#closeCursors((cursor) => {
+      if (cursor.usedAt > usedBy || cursor.listing) {
+        anyActive = true;
+        return false;
+      }
+      cursor.rest();
+      // However slow the consumer, those of its last routing and fetch keep their turn and their setbacks.
+      return cursor.namedInCall < this.#calls - 1;
+    });
+    if (!anyActive) this.parts.consumer.readAhead([], 0);
+    return anyActive;
+  }
+
+  #closeCursors(isDone: (cursor: Cursor) => boolean): void {
     for (const [topicId, topic] of this.#cursors) {
       for (const [partition, cursor] of topic) {
-        if (cursor.usedAt > usedBy) continue;
+        if (!isDone(cursor)) continue;
         cursor.close();
         topic.delete(partition);
       }

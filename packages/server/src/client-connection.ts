@@ -6,6 +6,7 @@ import type { Client, ServerContext } from './context.js';
 import { HangUp } from './hang-up.js';
 import { ReplyQueue } from './reply-queue.js';
 import { type RequestFrame, RequestReader } from './request-reader.js';
+import type { Route } from './routes.js';
 import { SaslRelay } from './sasl-relay.js';
 import { Upstream } from './upstream.js';
 
@@ -43,7 +44,7 @@ export class ClientConnection {
     const { server } = options;
     this.#peer = `${socket.remoteAddress}:${socket.remotePort}`;
     this.#activeAt = server.clock.now();
-    this.#requests = new RequestReader(socket, server, this.#stop.signal);
+    this.#requests = new RequestReader(socket, server, this.#stop.signal, (route) => this.#turnOf(route));
     this.#replies = new ReplyQueue(socket, server.clock, (error) => this.#hangUp(error));
     socket.setNoDelay(true).once('close', () => {
       this.#stop.abort(GONE);
@@ -119,6 +120,11 @@ export class ClientConnection {
     return this.#state === 'open';
   }
 
+  #turnOf(route: Route | null): Promise<void> | undefined {
+    const mustWait = (route?.exclusive ?? true) || this.#replies.length >= MAX_PIPELINED;
+    return mustWait ? this.#replies.drained : undefined;
+  }
+
   async #take({ frame, route, release }: RequestFrame): Promise<void> {
     const header = route && readRequestHeader(frame);
     this.#client ??= await this.#connect();
@@ -126,7 +132,7 @@ export class ClientConnection {
     const alone = route?.exclusive ?? true;
     if (alone && this.#stop.signal.aborted) return;
     this.#takingAlone = alone;
-    if (alone || this.#replies.length >= MAX_PIPELINED) await this.#replies.drained;
+    await this.#turnOf(route);
     if (!this.#isOpen || (alone && this.#stop.signal.aborted)) return;
 
     if (route && header) {
@@ -159,15 +165,7 @@ export class ClientConnection {
     const authorizer = new Authorizer(upstream, server);
     const sasl = new SaslRelay(upstream, authorizer, clock);
     const session = reader.openSession();
-    return {
-      server,
-      upstream,
-      authorizer,
-      sasl,
-      session,
-      stop: this.#stop.signal,
-      brokerGoesFirst: false,
-    };
+    return { server, upstream, authorizer, sasl, session, stop: this.#stop.signal };
   }
 
   #hangUp(error: unknown): void {

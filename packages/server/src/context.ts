@@ -39,17 +39,15 @@ export type ServerContext = {
 };
 
 /** What a handler has to work with, for one client connection. */
-export type Client = {
-  readonly server: ServerContext;
-  readonly upstream: Upstream;
-  readonly authorizer: Authorizer;
-  readonly sasl: SaslRelay;
-  readonly session: Session;
+export type Client = Readonly<{
+  server: ServerContext;
+  upstream: Upstream;
+  authorizer: Authorizer;
+  sasl: SaslRelay;
+  session: Session;
   /** Aborts when long polls should end: the client has gone, or the server is draining. */
-  readonly stop: AbortSignal;
-  /** Whose records go first when a mixed fetch can't carry both sides'. It alternates. */
-  brokerGoesFirst: boolean;
-};
+  stop: AbortSignal;
+}>;
 
 /** Slices for one write, length prefix included. `release` frees their memory once they are written. */
 export type Response = Readonly<{ slices: readonly Buffer[]; release?: () => void }>;

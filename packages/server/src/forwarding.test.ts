@@ -234,3 +234,18 @@ it('answers a long poll at once when it drains', async () => {
   await server.close(10_000);
   expect((await polling).outcomes).toEqual(['empty']);
 });
+
+it('reserves no memory for a large request until its turn has come', async () => {
+  const { broker, ask, open, memory, ticking } = await rig();
+  const held = new Promise((resolve) => {
+    broker.answers.DescribeCluster = () => new Promise((answer) => resolve(answer));
+  });
+  const topics = ['a', 'b', 'c'].map((letter) => ({ topic: letter.repeat(30_000), partitions: [] }));
+  const replies = [ask(DescribeCluster, 1, {}), ask(Fetch, 11, { maxWaitMs: 0, minBytes: 1, topics })];
+  const answer = await held;
+  // By now the reader has seen the second request.
+  await ask(ApiVersions, 0, {}, open());
+  expect(memory.usedBytes).toBe(0);
+  answer({ clusterId: 'c', brokers: [] });
+  expect((await ticking(Promise.all(replies)))[1].errorCode).toBe(0);
+});

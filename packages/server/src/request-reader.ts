@@ -25,6 +25,8 @@ export class RequestReader {
     private readonly socket: Socket,
     private readonly server: ServerContext,
     private readonly gone: AbortSignal,
+    /** Settles once a request could be taken. A broker may hold an earlier one for hours. */
+    private readonly turnOf: (route: Route | null) => Promise<void> | undefined,
   ) {
     this.#frames = new FrameReader(socket);
   }
@@ -41,6 +43,7 @@ export class RequestReader {
     try {
       if (size > UNBUDGETED_BYTES) {
         this.readingSince = null; // Waiting for memory is not the client's doing.
+        await this.turnOf(route);
         release = await this.#reserve(size);
         this.readingSince = clock.now();
         this.#step = { since: this.readingSince, bytesRead: this.socket.bytesRead };

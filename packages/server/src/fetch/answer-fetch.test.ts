@@ -65,16 +65,6 @@ describe('a fetch of served and forwarded partitions', () => {
     await fetch({ served: [0, 0, 0, 0] });
     expect(findBatches.mock.calls[0][0].map(({ partition }) => partition)).toEqual([0, 1]);
   });
-
-  it('carries one oversized batch at most, from each side in turn', async () => {
-    const { broker, fetch } = await rig();
-    broker.fetched = withRecords;
-    const outcomes = async () => (await fetch({ served: [0], classic: [0] }, { maxBytes: 10 })).outcomes;
-    expect([await outcomes(), await outcomes()]).toEqual([
-      ['empty', 'records'],
-      ['records', 'empty'],
-    ]);
-  });
 });
 
 describe('out of range', () => {

@@ -76,7 +76,7 @@ export class Round {
     limits: ReaderLimits,
   ): Promise<void> {
     const { call } = this;
-    const { request, client } = call;
+    const { request } = call;
     this.#broker = await fetchFromBroker(
       call,
       forwarded,
@@ -92,8 +92,8 @@ export class Round {
     if (this.#reader.bytes === 0) return;
     // Each side may send one batch past its limit, but a response may hold only one such.
     if (this.#broker.bytes > 0 && this.bytes > request.maxBytes) {
-      client.brokerGoesFirst = !client.brokerGoesFirst;
-      for (const slot of client.brokerGoesFirst ? served : forwarded) {
+      // By lot: taking turns can fall into step with the partitions' own turns, and always drop the same one.
+      for (const slot of Math.random() < 0.5 ? served : forwarded) {
         slot.response &&= { ...slot.response, records: [], abortedTransactions: null };
       }
     }
