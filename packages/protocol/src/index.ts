@@ -12,7 +12,7 @@ export {
 } from './codec.js';
 export { ErrorCode, errorName } from './error-codes.js';
 export { ProtocolError, TooManyElements } from './errors.js';
-export { READ_COMMITTED, TOPIC_RESOURCE } from './messages/common.js';
+export { MAX_TOPIC_NAME_LENGTH, READ_COMMITTED, TOPIC_RESOURCE } from './messages/common.js';
 export * from './messages/index.js';
 export { OffsetTime } from './messages/offsets.js';
 export { FrameReader, UNBUDGETED_BYTES, withLengthPrefix, writeSlices } from './net/frames.js';

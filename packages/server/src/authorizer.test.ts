@@ -143,3 +143,26 @@ describe('SASL', () => {
     expect(logs[0].reason).toMatch(/reader.socket.unauthenticated.max.bytes/);
   });
 });
+
+it('takes a large answer while others wait for memory, since its own fetch may hold that memory', async () => {
+  const { broker, offsetAt, memory } = await rig();
+  const { Metadata: describe } = broker.answers;
+  broker.answers.Metadata = (request) => ({
+    ...describe(request),
+    clusterId: 'x',
+    topics: Array(2000).fill(describe(request).topics[0]),
+  });
+  memory.tryReserve(memory.limitBytes);
+  expect(await offsetAt(-1)).toBe(2n);
+});
+
+it.each([
+  ['too long for a topic', ['x'.repeat(250)], 1],
+  ['too many', Array.from({ length: 300 }, (_, index) => `absent-${index}`), 44],
+])('keeps no refusal of names that are %s', async (_, names, askedAgain) => {
+  const { broker, startFetch } = await rig();
+  const wants = Object.fromEntries(names.map((name) => [name, [0]]));
+  for (let round = 0; round < 2; round++) await startFetch(wants);
+  expect(broker.seen('Metadata').at(-1).body.topics).toHaveLength(askedAgain);
+  expect(broker.seen('Metadata').filter(({ body }) => body.includeTopicAuthorizedOperations)).toHaveLength(2);
+});

@@ -1,4 +1,4 @@
-import { ErrorCode, Metadata, ZERO_UUID } from '@hedgerow/protocol';
+import { ErrorCode, MAX_TOPIC_NAME_LENGTH, Metadata, ZERO_UUID } from '@hedgerow/protocol';
 import type { ServerContext } from './context.js';
 import type { Upstream } from './upstream.js';
 
@@ -17,6 +17,8 @@ const LONGEST_FORESIGHT_MS = 1500;
 
 /** The first version that takes topic ids. */
 export const METADATA_VERSION = 12;
+/** A client can make up any number of names, and they would stay on the heap, outside the budget. */
+const MAX_KEPT_REFUSALS = 256;
 const READ_BIT = 1 << 3;
 
 type Answer = Readonly<{ grant: Grant | undefined; askedAt: number }>;
@@ -46,7 +48,12 @@ export class Authorizer {
       for (const [topic, answer] of answers) if (!isFresh(answer)) answers.delete(topic);
       const wanted = [...new Set(topics)].filter((topic) => !answers.has(topic));
       const granted = await this.#ask(by, wanted);
-      for (const topic of wanted) answers.set(topic, { grant: granted.get(topic), askedAt: now });
+      for (const topic of wanted) {
+        const grant = granted.get(topic);
+        const worthKeeping =
+          grant || (answers.size < MAX_KEPT_REFUSALS && topic.length <= MAX_TOPIC_NAME_LENGTH);
+        if (worthKeeping) answers.set(topic, { grant, askedAt: now });
+      }
     }
     return topics.map((topic) => answers.get(topic)?.grant);
   }

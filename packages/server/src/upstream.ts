@@ -54,16 +54,17 @@ export class Upstream {
     apiVersion: number,
     body: RequestInputOf<A>,
     timeoutMs: number = OWN_REQUEST_TIMEOUT_MS,
+    budgeted = true,
   ): Promise<Reply<ResponseOf<A>>> {
     this.#correlationId = (this.#correlationId + 1) & 0x7fffffff;
     const header = { apiVersion, correlationId: this.#correlationId, clientId: this.clientId };
-    const reply = await this.#exchange(encodeRequest(api, header, body), timeoutMs);
+    const reply = await this.#exchange(encodeRequest(api, header, body), timeoutMs, budgeted);
     return { ...reply, body: decodeReply(api, apiVersion, reply) };
   }
 
-  /** For a response with no byte fields, whose frame can go at once. */
+  /** For a response with no byte fields, whose frame can go at once. It never waits for memory. */
   async ask<A extends Api>(api: A, apiVersion: number, body: RequestInputOf<A>): Promise<ResponseOf<A>> {
-    const reply = await this.request(api, apiVersion, body);
+    const reply = await this.request(api, apiVersion, body, OWN_REQUEST_TIMEOUT_MS, false);
     reply.release();
     return reply.body;
   }
@@ -76,8 +77,10 @@ export class Upstream {
     return this.connection.send(slices).catch(brokerFailure).finally(cancel);
   }
 
-  async #exchange(slices: readonly Buffer[], timeoutMs: number): Promise<RawReply> {
-    const { frame, release } = await this.connection.forward(slices, timeoutMs).catch(brokerFailure);
+  async #exchange(slices: readonly Buffer[], timeoutMs: number, budgeted = true): Promise<RawReply> {
+    const { frame, release } = await this.connection
+      .forward(slices, timeoutMs, budgeted)
+      .catch(brokerFailure);
     const free = (): void => {
       freeBytes(frame);
       release();

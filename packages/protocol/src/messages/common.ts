@@ -15,3 +15,5 @@ export const READ_COMMITTED = 1;
 
 /** The `resourceType` of a topic in DescribeConfigs. */
 export const TOPIC_RESOURCE = 2;
+
+export const MAX_TOPIC_NAME_LENGTH = 249;

@@ -23,6 +23,7 @@ export type Reply<Body> = RawReply & Readonly<{ body: Body }>;
 
 type Exchange = Readonly<{
   correlationId: number | undefined;
+  budgeted: boolean;
   cancelDeadline: Cancel;
   resolve(reply: RawReply): void;
   reject(error: Error): void;
@@ -79,10 +80,13 @@ export class KafkaConnection {
     }
   }
 
-  /** Sends an encoded request, length prefix included, under the correlation id that it carries. */
-  forward(slices: readonly Buffer[], timeoutMs: number): Promise<RawReply> {
+  /**
+   * Sends an encoded request, length prefix included, under the correlation id that it carries. A caller that holds
+   * memory must not wait for more, so it leaves out of the budget a reply that it will free at once.
+   */
+  forward(slices: readonly Buffer[], timeoutMs: number, budgeted = true): Promise<RawReply> {
     const start = Buffer.concat(slices, REQUEST_START_BYTES);
-    return this.#exchange(slices, start.readInt32BE(8), apiName(start.readInt16BE(4)), timeoutMs);
+    return this.#exchange(slices, start.readInt32BE(8), apiName(start.readInt16BE(4)), timeoutMs, budgeted);
   }
 
   /** Like `forward`, for the bare tokens that follow SaslHandshake version 0. They have no header. */
@@ -120,13 +124,14 @@ export class KafkaConnection {
     correlationId: number | undefined,
     name: string,
     timeoutMs: number,
+    budgeted = true,
   ): Promise<RawReply> {
     return new Promise((resolve, reject) => {
       this.#closing.signal.throwIfAborted();
       const cancelDeadline = this.#options.clock.after(timeoutMs, () =>
         this.destroy(new DeadlineError(`The ${name} request to the broker`, timeoutMs)),
       );
-      this.#exchanges.push({ correlationId, cancelDeadline, resolve, reject });
+      this.#exchanges.push({ correlationId, budgeted, cancelDeadline, resolve, reject });
       // A failed write also ends the receiving loop, which first delivers the replies that have arrived.
       writeSlices(this.#socket, slices).catch(() => {});
     });
@@ -145,7 +150,9 @@ export class KafkaConnection {
       const exchange = this.#exchanges[0];
       if (!exchange) throw new ProtocolError('The broker sent a response to no request');
       const release =
-        budget && size > UNBUDGETED_BYTES ? await this.#reserve(budget, size) : nothingToRelease;
+        budget && exchange.budgeted && size > UNBUDGETED_BYTES
+          ? await this.#reserve(budget, size)
+          : nothingToRelease;
       try {
         const frame = await frames.read(size);
         this.#closing.signal.throwIfAborted();
