@@ -1,5 +1,6 @@
+import { TOPIC_NAME } from '@hedgerow/config';
 import type { OwnIndex, PartitionId, Topic } from '@hedgerow/control-plane';
-import { ErrorCode, ZERO_UUID } from '@hedgerow/protocol';
+import { ErrorCode, MAX_TOPIC_NAME_LENGTH, ZERO_UUID } from '@hedgerow/protocol';
 import { type Logger, reasonOf } from '@hedgerow/runtime';
 
 /** Requests name a topic by id or, if that is absent or zero, by name. */
@@ -14,7 +15,7 @@ export function unknownTopicError(ref: TopicRef): number {
 }
 
 export function isLegalTopicName(name: string): boolean {
-  return /^[\w.-]{1,249}$/.test(name) && name !== '.' && name !== '..';
+  return TOPIC_NAME.test(name) && name.length <= MAX_TOPIC_NAME_LENGTH && name !== '.' && name !== '..';
 }
 
 /** The topics at one moment. */

@@ -8,7 +8,6 @@ import { type FailureCause, Setbacks } from './setbacks.js';
 
 /** How many rows to ask for before their size is known. */
 const FIRST_QUERY_ROWS = 32;
-const SHORTEST_FAILURE_PAUSE_MS = 500;
 
 /** One consumer's place in one partition, with the rows that lie ahead of it. */
 export class Cursor {
@@ -118,14 +117,14 @@ export class Cursor {
   }
 
   /** Says whether reading again now could get the partition further. */
-  meet(obstacle: Obstacle, workedMs: number): boolean {
+  meet(obstacle: Obstacle, at: number, workedMs: number): boolean {
     if (obstacle.kind === 'pending') {
-      this.setbacks.noteStraggler(obstacle);
+      if (obstacle.held) this.setbacks.noteStraggler(obstacle.row, obstacle.held);
       return false;
     }
     const { kind, row, reason } = obstacle;
     if (kind === 'failed' || this.setbacks.struck) {
-      this.fail(kind === 'damaged' ? 'corrupt' : 'store', workedMs, { reason, objectKey: row.objectKey });
+      this.fail(kind === 'damaged' ? 'corrupt' : 'store', at, workedMs, { reason, objectKey: row.objectKey });
       return false;
     }
     this.setbacks.struck = true;
@@ -137,10 +136,10 @@ export class Cursor {
     return true;
   }
 
-  /** The broker gets this partition for a while, so that a dead store costs few reads and little time. */
-  fail(cause: FailureCause, workedMs: number, detail: Record<string, unknown>): void {
+  /** The broker gets this partition for a while. */
+  fail(cause: FailureCause, at: number, workedMs: number, detail: Record<string, unknown>): void {
     this.context.reportFailure({ ...this.known.id, offset: String(this.offset), cause, ...detail });
-    this.setbacks.noteFailure(cause, this.offset, Math.max(SHORTEST_FAILURE_PAUSE_MS, workedMs));
+    this.setbacks.noteFailure(cause, this.offset, at, workedMs);
     this.rest();
   }
 

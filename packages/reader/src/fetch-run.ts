@@ -115,7 +115,7 @@ export class FetchRun {
       );
     } catch (error) {
       if (!(error instanceof RangeError)) throw error;
-      first.cursor.fail('store', this.#workedMs(), { reason: reasonOf(error) }); // Larger than the whole budget.
+      first.cursor.fail('store', clock.now(), this.#workedMs(), { reason: reasonOf(error) }); // Larger than the whole budget.
     }
     if (!this.#lease) return 'done';
 
@@ -149,7 +149,7 @@ export class FetchRun {
 
   /** Records what a partition got, and says whether reading it again now could get it further. */
   #note({ cursor, rows }: Share, result: Assembled): boolean {
-    const { instruments } = this.parts.context;
+    const { clock, instruments } = this.parts.context;
     const { obstacle, hasRecords, bytes } = result;
     this.#assembled.set(cursor, result);
     if (obstacle?.kind === 'damaged') instruments.damagedRows.add(1);
@@ -160,7 +160,7 @@ export class FetchRun {
       if (obstacle) instruments.partialPartitions.add(1);
       return false;
     }
-    if (obstacle) return cursor.meet(obstacle, this.#workedMs());
+    if (obstacle) return cursor.meet(obstacle, clock.now(), this.#workedMs());
     if (bytes === 0 || (rows.length === cursor.track.length && !cursor.hasUnlisted)) return false;
     this.#extraBytes += bytes;
     return true;

@@ -17,7 +17,7 @@ export type FetchRequest = Readonly<{
   /** 0 never waits for new records. */
   minBytes: number;
   maxWaitMs: number;
-  /** Answers by then even if reads are unfinished. They go on, and serve a later call. */
+  /** Answers by then, unless a read has already been lost once. Unfinished reads go on, and serve a later call. */
   withinMs?: number;
   /** Aborting it makes the fetch answer now, with what it has. */
   stop?: AbortSignal;

@@ -1,4 +1,4 @@
-import { type Consumer, interleave, type Lease, type Span } from '@hedgerow/fetch-planner';
+import { type Consumer, interleave, type Lease } from '@hedgerow/fetch-planner';
 import type { TraceSpan } from '@hedgerow/metrics';
 import type { Cancel } from '@hedgerow/runtime';
 import type { Share } from './choose-rows.js';
@@ -66,10 +66,12 @@ async function awaitArrivals(
   { shares, minBytes, answerAt, giveUpAt, stop }: ReadRequest,
   { clock, settings }: ReaderContext,
 ): Promise<void> {
-  const owedRows = shares.flatMap(({ cursor, rows }) => (cursor.setbacks.owed ? rows.slice(0, 1) : []));
-  const isOnItsWay = (row: Span): boolean => {
-    const held = lease.holding(row);
-    return held !== undefined && !held.has(row) && !held.error;
+  const startedAt = clock.now();
+  const owed = shares.filter(({ cursor }) => cursor.setbacks.owedMs > 0);
+  const owedUntil = (latest: number, { cursor, rows: [row] }: Share): number => {
+    const held = row && lease.holding(row);
+    const isOnItsWay = row && held && !held.has(row) && !held.error;
+    return isOnItsWay ? Math.max(latest, startedAt + cursor.setbacks.owedMs) : latest;
   };
   let enoughAt: number | null = null;
   let finishAt = Number.POSITIVE_INFINITY;
@@ -77,9 +79,8 @@ async function awaitArrivals(
   await lease.wait(stop, (finish) => {
     const now = clock.now();
     if (enoughAt === null && hasEnough(shares, lease, minBytes)) enoughAt = now;
-    const dueAt = owedRows.some(isOnItsWay)
-      ? giveUpAt
-      : Math.min(answerAt, (enoughAt ?? answerAt) + settings.stragglerWaitMs);
+    const usualAt = Math.min(answerAt, (enoughAt ?? answerAt) + settings.stragglerWaitMs);
+    const dueAt = Math.min(giveUpAt, owed.reduce(owedUntil, usualAt));
     if (dueAt >= finishAt) return;
     finishAt = dueAt;
     cancel();

@@ -98,7 +98,7 @@ export class Session {
     cursor.namedInCall = this.#calls;
     cursor.moveTo(request.offset);
     const failure = cursor.setbacks.recallStraggler();
-    if (failure) cursor.meet(failure, 0);
+    if (failure) cursor.meet(failure.obstacle, failure.seenAt, 0);
     return cursor;
   }
 

@@ -1,42 +1,52 @@
+import type { BatchRow } from '@hedgerow/control-plane';
+import type { Held } from '@hedgerow/fetch-planner';
 import type { Clock } from '@hedgerow/runtime';
 import { type Obstacle, unreadObstacle } from './obstacle.js';
 
 export type FailureCause = 'store' | 'corrupt';
 
 type Failure = { readonly cause: FailureCause; readonly offset: bigint; until: number; routed: boolean };
+type Straggler = Readonly<{ row: BatchRow; held: Held; seenAt: number }>;
+
+const SHORTEST_FAILURE_PAUSE_MS = 500;
+const FIRST_OWED_MS = 1000;
 
 /**
  * What kept a partition from its records, remembered from one fetch to the next. A fetch that has other records
  * answers at once, so without this the same setback could recur for ever, with nobody the wiser.
  */
 export class Setbacks {
-  /** Whether its next read must be waited for, because the last was let go before the consumer came back. */
-  owed = false;
+  /** How long the next fetch waits for this partition's read, because the last was let go before it was used. */
+  owedMs = 0;
   /** Set once the first row has been damaged or missing: the second time counts as a failure. */
   struck = false;
-  #straggler: Extract<Obstacle, { kind: 'pending' }> | null = null;
+  #lostReads = 0;
+  #straggler: Straggler | null = null;
   #failure: Failure | null = null;
 
   constructor(private readonly clock: Clock) {}
 
-  noteStraggler(straggler: Extract<Obstacle, { kind: 'pending' }>): void {
-    this.#straggler = straggler;
+  noteStraggler(row: BatchRow, held: Held): void {
+    this.owedMs = 0;
+    this.#straggler = { row, held, seenAt: this.clock.now() };
   }
 
-  /** Gives the failure that the last fetch's unfinished read has met since, if any. */
-  recallStraggler(): Obstacle | null {
-    const straggler = this.#straggler;
+  /** Gives the failure that the last fetch's unfinished read has met since it was seen, if any. */
+  recallStraggler(): Readonly<{ obstacle: Obstacle; seenAt: number }> | null {
+    if (!this.#straggler) return null;
+    const { row, held, seenAt } = this.#straggler;
+    if (!held.error && !held.freed) return null;
     this.#straggler = null;
-    if (!straggler?.held) return null;
-    if (straggler.held.error) return unreadObstacle(straggler.row, straggler.held);
-    if (straggler.held.freed) this.owed = true;
-    else this.#straggler = straggler;
+    if (held.error && !held.has(row)) return { obstacle: unreadObstacle(row, held), seenAt };
+    this.owedMs = FIRST_OWED_MS * 2 ** this.#lostReads++;
     return null;
   }
 
-  noteFailure(cause: FailureCause, offset: bigint, forMs: number): void {
+  /** The pause is as long as the failure took, so that a dead store costs few reads and little time. */
+  noteFailure(cause: FailureCause, offset: bigint, failedAt: number, workedMs: number): void {
     this.clear();
-    this.#failure = { cause, offset, until: this.clock.now() + forMs, routed: false };
+    const until = failedAt + Math.max(SHORTEST_FAILURE_PAUSE_MS, workedMs);
+    this.#failure = { cause, offset, until, routed: false };
   }
 
   /** However late the consumer comes back, the broker gets one chance at what failed here. */
@@ -55,8 +65,9 @@ export class Setbacks {
 
   /** The partition has moved on. A failure keeps its time. */
   clear(): void {
-    this.owed = false;
+    this.owedMs = 0;
     this.struck = false;
+    this.#lostReads = 0;
     this.#straggler = null;
   }
 }

@@ -48,10 +48,11 @@ export class Authorizer {
       for (const [topic, answer] of answers) if (!isFresh(answer)) answers.delete(topic);
       const wanted = [...new Set(topics)].filter((topic) => !answers.has(topic));
       const granted = await this.#ask(by, wanted);
+      let refusals = [...answers.values()].filter(({ grant }) => !grant).length;
       for (const topic of wanted) {
         const grant = granted.get(topic);
         const worthKeeping =
-          grant || (answers.size < MAX_KEPT_REFUSALS && topic.length <= MAX_TOPIC_NAME_LENGTH);
+          grant || (topic.length <= MAX_TOPIC_NAME_LENGTH && refusals++ < MAX_KEPT_REFUSALS);
         if (worthKeeping) answers.set(topic, { grant, askedAt: now });
       }
     }

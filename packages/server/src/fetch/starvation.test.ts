@@ -1,3 +1,4 @@
+import { eventually } from '@hedgerow/testkit/services';
 import { batchOf } from '../../../reader/src/testing/rig.js';
 import { rig } from '../testing/rig.js';
 
@@ -56,6 +57,36 @@ describe('beside partitions that always have records, a slow consumer still gets
     await clock.advance(60_000);
     expect(await outcomes()).toEqual(['empty', 'records']);
   });
+});
+
+it('holds healthy partitions for one second at first, on account of a read that hangs', async () => {
+  const { fetch, startFetch, ticking, append, store, clock, memory } = await rig();
+  const { objectKey } = append(1, [batchOf(['cold'])], { committedAtMs: 0 });
+  store.onRead = (read) => read.key === objectKey || read.send();
+  await fetch({ served: [0, 0] });
+  // Evicts all, the unfinished read too.
+  const { limitBytes } = memory;
+  for (const bytes of [0, limitBytes]) memory.resize(bytes);
+  const pending = startFetch({ served: [0, 0] });
+  await eventually(() => store.openReads.length === 1);
+  await clock.advance(1000);
+  expect((await pending).outcomes).toEqual(['records', 'empty']);
+  // The same read is still under way, so nothing is owed again.
+  const startedAt = clock.now();
+  await ticking(startFetch({ served: [0, 0] }));
+  expect(store.reads.filter(({ key }) => key === objectKey)).toHaveLength(2);
+  expect(clock.now() - startedAt).toBeLessThan(1000);
+});
+
+it('reads again, rather than report a failure that is long past', async () => {
+  const { fetch, append, store, clock } = await rig();
+  const { objectKey } = append(1, [batchOf(['late'])]);
+  store.onRead = (read) =>
+    read.key === objectKey ? clock.after(1000, () => read.fail('denied')) : read.send();
+  await fetch({ served: [0, 0] });
+  await clock.advance(60_000);
+  store.onRead = (read) => read.send();
+  expect((await fetch({ served: [2, 0] }, { maxWaitMs: 400 })).outcomes).toEqual(['empty', 'records']);
 });
 
 it('carries one oversized batch at most in a mixed fetch, and comes to every partition', async () => {
