@@ -8,7 +8,7 @@ const ARCHIVER_SILENCE_MS = 60 * 60 * 1000;
 const TOPIC_LIST_INTERVAL_MS = 10_000;
 
 /** What `serve` does with archives, beyond reading them. */
-export async function openArchivePort(service: Service, index: BatchIndex): Promise<ArchivePort> {
+export function openArchivePort(service: Service, index: BatchIndex): ArchivePort {
   const { config, clock, logger, onStop } = service;
   const { topics, includesTopic } = config.archive;
   // This reader's own file may select other topics than the archivers' do.

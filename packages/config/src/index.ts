@@ -1,3 +1,4 @@
+export { formatAddress, usesSasl } from './addresses.js';
 export { type EffectiveSetting, keysNeedingRestart } from './effective.js';
 export {
   type Command,

@@ -1,14 +1,16 @@
 import { once } from 'node:events';
-import { connect, isIP, type Socket } from 'node:net';
+import { connect, type Socket } from 'node:net';
 import { connect as connectTls, createSecureContext, type SecureContext } from 'node:tls';
-import { type BrokerSettings, type ClientTls, type HostPort, tlsConnectOptions } from '@hedgerow/config';
+import {
+  type BrokerSettings,
+  type ClientTls,
+  formatAddress,
+  type HostPort,
+  tlsConnectOptions,
+} from '@hedgerow/config';
 import { type Clock, reasonOf, withDeadline } from '@hedgerow/runtime';
 
 const CONNECT_TIMEOUT_MS = 5000;
-
-export function formatAddress({ host, port }: HostPort): string {
-  return isIP(host) === 6 ? `[${host}]:${port}` : `${host}:${port}`;
-}
 
 /** Opens sockets to brokers, with the configured TLS. */
 export class BrokerDialer {

@@ -1,4 +1,4 @@
-export { BrokerDialer, formatAddress } from './broker-dialer.js';
+export { BrokerDialer } from './broker-dialer.js';
 export { BrokerDirectory, type BrokerNode } from './broker-directory.js';
 export type { ArchivePort } from './context.js';
 export { describeBroker } from './describe-broker.js';

@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import type { BrokerSettings, LimitSettings, ListenerSettings } from '@hedgerow/config';
+import { type BrokerSettings, type LimitSettings, type ListenerSettings, usesSasl } from '@hedgerow/config';
 import { createInstruments, serverInstruments, type Telemetry } from '@hedgerow/metrics';
 import type { Reader } from '@hedgerow/reader';
 import { type Cancel, type Clock, type Logger, MemoryBudget, reasonOf, throttled } from '@hedgerow/runtime';
@@ -47,7 +47,7 @@ export class Server {
   constructor(private readonly options: ServerOptions) {
     const { listener, broker, limits, reader, archive, memory, clock, logger, telemetry } = options;
     const instruments = createInstruments(telemetry.meter, serverInstruments);
-    this.#usesSasl = broker.protocol.startsWith('SASL_');
+    this.#usesSasl = usesSasl(broker.protocol);
     this.#reportUnreachable = throttled(clock, (fields) => logger.warn(fields, 'Closed a client connection'));
     this.#dialer = new BrokerDialer(broker, clock);
     this.#listeners = new Listeners(listener, {

@@ -4,7 +4,7 @@ import { Storage, type StorageOptions } from '@google-cloud/storage';
 import type { GcsCredentials, GcsSettings } from '@hedgerow/config';
 import { crc32c } from '@node-rs/crc32';
 import { ConnectionPool, publicUrl, targetOf } from './connection-pool.js';
-import { rangeHeader, receiveDocument, receiveRange, succeeded } from './http-body.js';
+import { base64Checksum, rangeHeader, receiveDocument, receiveRange, succeeded } from './http-body.js';
 import { type ByteRange, type ObjectStore, StoreError } from './object-store.js';
 import {
   CREDENTIALS_TIMEOUT_MS,
@@ -85,12 +85,10 @@ class GcsStore implements ObjectStore {
   }
 
   async write(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<void> {
-    const checksum = Buffer.alloc(4);
-    checksum.writeUInt32BE(parts.reduce((crc, part) => crc32c(part, crc), 0));
     const headers = {
       'content-type': 'application/octet-stream',
       'content-length': parts.reduce((sum, part) => sum + part.length, 0),
-      'x-goog-hash': `crc32c=${checksum.toString('base64')}`,
+      'x-goog-hash': `crc32c=${base64Checksum(parts, crc32c)}`,
     };
     const path = `/upload${this.#objects}?uploadType=media&name=${encodeURIComponent(key)}`;
     const stored = await this.#exchange({ method: 'POST', path, headers, body: parts }, signal);
@@ -142,8 +140,7 @@ class GcsStore implements ObjectStore {
     const namesObject = path.includes(`${this.#objects}/`);
     if (!namesObject || text.includes('bucket does not exist')) return 'NoSuchBucket';
     // Emulators say neither. Until the bucket has answered once, ask whether it is there.
-    if (!this.#bucketSeen)
-      await this.#exchange({ method: 'GET', path: `${this.#objects}?maxResults=1` }, signal);
+    if (!this.#bucketSeen) await this.probe(signal);
     return 'NoSuchObject';
   }
 }

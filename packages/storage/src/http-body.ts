@@ -9,6 +9,16 @@ export function rangeHeader({ start, end }: ByteRange): string {
   return `bytes=${start}-${end - 1}`;
 }
 
+/** A 32-bit checksum of an upload, as its header wants it. */
+export function base64Checksum(
+  parts: readonly Uint8Array[],
+  crc: (part: Uint8Array, soFar: number) => number,
+): string {
+  const bytes = Buffer.alloc(4);
+  bytes.writeUInt32BE(parts.reduce((soFar, part) => crc(part, soFar), 0));
+  return bytes.toString('base64');
+}
+
 export function succeeded({ statusCode = 0 }: IncomingMessage): boolean {
   return statusCode >= 200 && statusCode < 300;
 }

@@ -11,7 +11,7 @@ import type { S3Settings } from '@hedgerow/config';
 import { crc32 } from '@node-rs/crc32';
 import { buildQueryString, HttpResponse } from '@smithy/core/protocols';
 import { ConnectionPool, type HttpCall, publicUrl } from './connection-pool.js';
-import { rangeHeader, receiveDocument, receiveRange, succeeded } from './http-body.js';
+import { base64Checksum, rangeHeader, receiveDocument, receiveRange, succeeded } from './http-body.js';
 import { type ByteRange, type ObjectStore, StoreError } from './object-store.js';
 import type { StoreOptions } from './open-store.js';
 import { CREDENTIALS_TIMEOUT_MS } from './refusals.js';
@@ -99,7 +99,7 @@ class S3Store implements ObjectStore {
   write(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<void> {
     return storeCall(signal, this.#explain, async () => {
       const ContentLength = parts.reduce((sum, part) => sum + part.length, 0);
-      const ChecksumCRC32 = this.#sendsChecksums ? checksum(parts) : undefined;
+      const ChecksumCRC32 = this.#sendsChecksums ? base64Checksum(parts, crc32) : undefined;
       const input = this.#input({ Key: key, ContentLength, ChecksumCRC32, [PARTS]: parts }, signal);
       const { ETag } = await this.#client.send(new PutObjectCommand(input));
       // Any web server can say 200. Taking that for a stored object would lose records.
@@ -142,12 +142,6 @@ function partsOf(input: object): readonly Uint8Array[] | undefined {
 
 function sha256(parts: readonly Uint8Array[]): string {
   return parts.reduce((hash, part) => hash.update(part), createHash('sha256')).digest('hex');
-}
-
-function checksum(parts: readonly Uint8Array[]): string {
-  const bytes = Buffer.alloc(4);
-  bytes.writeUInt32BE(parts.reduce((crc, part) => crc32(part, crc), 0));
-  return bytes.toString('base64');
 }
 
 async function send(

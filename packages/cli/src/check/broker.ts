@@ -1,5 +1,6 @@
+import { formatAddress, usesSasl } from '@hedgerow/config';
 import { reasonOf } from '@hedgerow/runtime';
-import { BrokerDialer, type BrokerNode, describeBroker, formatAddress } from '@hedgerow/server';
+import { BrokerDialer, type BrokerNode, describeBroker } from '@hedgerow/server';
 import { Cluster } from '@hedgerow/writer';
 import { ANY_CAUSE, type CheckContext, type Finding, failure, type Remedies } from './finding.js';
 import { plural } from './format.js';
@@ -26,11 +27,11 @@ export async function checkBroker({
     return { findings: [{ subject, status: 'skipped', detail }], nodes: [] };
   }
   const { bootstrapServers, protocol } = broker;
-  const usesSasl = protocol.startsWith('SASL_');
+  const needsLogin = usesSasl(protocol);
   try {
     const dialer = new BrokerDialer(broker, clock);
-    const nodes = await describeBroker(dialer, bootstrapServers, usesSasl, clock);
-    const cluster = usesSasl ? 'clients log in as themselves' : plural(nodes.length, 'broker');
+    const nodes = await describeBroker(dialer, bootstrapServers, needsLogin, clock);
+    const cluster = needsLogin ? 'clients log in as themselves' : plural(nodes.length, 'broker');
     const detail = `${bootstrapServers.map(formatAddress).join(', ')} answers over ${protocol}; ${cluster}`;
     const unreachable = await Promise.all(nodes.map((node) => checkNode(dialer, node)));
     return { findings: [{ subject, status: 'ok', detail }, ...unreachable.flat()], nodes };

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { connect, createServer, type Server } from 'node:net';
-import type { HostPort } from '@hedgerow/config';
+import { formatAddress, type HostPort } from '@hedgerow/config';
 import { reasonOf, silentLogger, withDeadline } from '@hedgerow/runtime';
-import { BrokerDirectory, type BrokerNode, formatAddress } from '@hedgerow/server';
+import { BrokerDirectory, type BrokerNode } from '@hedgerow/server';
 import { listenFailure } from '../listen-failure.js';
 import { type CheckContext, type Finding, failure } from './finding.js';
 

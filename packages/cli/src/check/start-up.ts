@@ -1,4 +1,4 @@
-import { formatAddress } from '@hedgerow/server';
+import { formatAddress } from '@hedgerow/config';
 import type { CheckContext, Finding } from './finding.js';
 import { checkAdvertised } from './ports.js';
 import { checkStore } from './store.js';

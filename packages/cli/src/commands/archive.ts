@@ -1,6 +1,5 @@
-import { renewedBrokerTls } from '@hedgerow/config';
+import { formatAddress, renewedBrokerTls } from '@hedgerow/config';
 import type { Cancel } from '@hedgerow/runtime';
-import { formatAddress } from '@hedgerow/server';
 import { Archiver, type TopicProgress } from '@hedgerow/writer';
 import { type CommonOptions, configSource } from '../config-source.js';
 import { formatBytes } from '../format-bytes.js';

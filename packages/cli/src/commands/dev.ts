@@ -1,7 +1,6 @@
-import type { Config } from '@hedgerow/config';
+import { type Config, formatAddress } from '@hedgerow/config';
 import { startDevBroker } from '@hedgerow/dev-broker';
 import { MemoryBudget } from '@hedgerow/runtime';
-import { formatAddress } from '@hedgerow/server';
 import { Janitor, ProduceWriter } from '@hedgerow/writer';
 import { type CommonOptions, configSource } from '../config-source.js';
 import { startReadPath } from '../read-path.js';

@@ -1,5 +1,5 @@
+import { formatAddress } from '@hedgerow/config';
 import { openBatchIndex } from '@hedgerow/control-plane';
-import { formatAddress } from '@hedgerow/server';
 import { openArchivePort } from '../archive-port.js';
 import { type CommonOptions, configSource } from '../config-source.js';
 import { startReadPath } from '../read-path.js';
@@ -15,7 +15,7 @@ export function serve(file: string, options: CommonOptions): Promise<void> {
       if (!broker) throw new Error('the settings name no broker. Set reader.bootstrap.servers');
       const index = await openBatchIndex(config.index, { clock, logger });
       onStop(() => index.close());
-      const archive = index.mayHoldArchives ? await openArchivePort(service, index) : null;
+      const archive = index.mayHoldArchives ? openArchivePort(service, index) : null;
       await startReadPath(service, { index, broker, archive });
       const brokers = broker.bootstrapServers.map(formatAddress).join(', ');
       return (

@@ -1,3 +1,4 @@
+import { usesSasl } from '@hedgerow/config';
 import type { InspectedIndex } from '@hedgerow/control-plane';
 import { ErrorCode, errorName } from '@hedgerow/protocol';
 import { reasonOf } from '@hedgerow/runtime';
@@ -47,7 +48,7 @@ async function askBroker(
     notes: [`The topic was looked up in the index, not at the broker: ${why}.`],
   });
   if (!broker) return { topicId: null, notes: [] };
-  if (broker.protocol.startsWith('SASL_')) return unanswered('the reader has no login of its own');
+  if (usesSasl(broker.protocol)) return unanswered('the reader has no login of its own');
   const dialer = new BrokerDialer(broker, clock);
   const answer = await describeTopic(dialer, broker.bootstrapServers, topic, clock).catch(reasonOf);
   if (typeof answer !== 'object') return unanswered(answer ?? 'it left the topic out');

@@ -11,7 +11,7 @@ import { type KeyGroup, prefixed } from './key.js';
 
 const storeType = oneOf('PEM', 'PKCS12', 'JKS');
 
-export const TLS_MATERIAL_KEYS = {
+const TLS_MATERIAL_KEYS = {
   'keystore.type': { type: storeType, defaultNote: "by the file's contents", doc: 'JKS is refused.' },
   'keystore.location': { type: path, doc: 'A PKCS12 file, or a PEM file with the key and its chain.' },
   'keystore.password': { type: orEmpty(secret), doc: 'Opens a PKCS12 keystore.' },

@@ -1,5 +1,4 @@
-import type { ClientTls } from '@hedgerow/config';
-import { type ArchiveSettings, type JanitorSettings, TOPIC_NAME } from '@hedgerow/config';
+import { type ArchiveSettings, type ClientTls, type JanitorSettings, TOPIC_NAME } from '@hedgerow/config';
 import { type Archive, partitionKey } from '@hedgerow/control-plane';
 import { archiveInstruments, createInstruments, type Telemetry } from '@hedgerow/metrics';
 import { reasonOf, repeat, sleep } from '@hedgerow/runtime';
