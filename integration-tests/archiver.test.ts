@@ -297,6 +297,21 @@ it('records what the broker deleted first as a gap, once, but not what was trimm
   ]);
 });
 
+it('keeps readers waiting for it on a topic that has been quiet for hours, unless it no longer selects it', async () => {
+  await Promise.all([createTopic('quiet'), createTopic('deselected')]);
+  const first = await startArchiver('quiet,deselected');
+  const archives = await eventually(async () => {
+    const found = [...(await archivesOf('quiet')), ...(await archivesOf('deselected'))];
+    return found.length === 2 && found;
+  });
+  await first.stop();
+  const laterMs = Date.now() + 7_200_000;
+  const epochMs = jest.spyOn(systemClock, 'epochMs').mockReturnValue(laterMs);
+  await startArchiver('quiet').finally(() => epochMs.mockRestore());
+  const lost = await Promise.all(archives.map((archive) => bench.index.lostUntil(archive, 0n, laterMs)));
+  expect(lost).toEqual([null, 2n ** 63n - 1n]);
+});
+
 it('applies retention by size', async () => {
   await createTopic('kept');
   await send('kept', 10, { bytes: 300_000 });

@@ -3,7 +3,7 @@ import { repeat } from '@hedgerow/runtime';
 import type { ArchivePort } from '@hedgerow/server';
 import type { Service } from './service.js';
 
-/** No archiver holds fetched records this long without committing them. */
+/** A running archiver marks the topics that it follows every few minutes. */
 const ARCHIVER_SILENCE_MS = 60 * 60 * 1000;
 const TOPIC_LIST_INTERVAL_MS = 10_000;
 
@@ -31,7 +31,8 @@ export function openArchivePort(service: Service, index: BatchIndex): ArchivePor
   });
   return {
     mayHold: (name) => topics.length === 0 || includesTopic(name) || (archived?.has(name) ?? true),
-    lostUntil: (partition) => index.lostUntil(partition, clock.epochMs() - ARCHIVER_SILENCE_MS),
+    lostUntil: (partition, offset) =>
+      index.lostUntil(partition, offset, clock.epochMs() - ARCHIVER_SILENCE_MS),
     async trim(partition, offset) {
       const [log] = await index.confirmLogs([partition]);
       if (!log?.archived) return null;

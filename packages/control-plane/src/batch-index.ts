@@ -58,10 +58,10 @@ export interface BatchIndex {
   /** The first row with the greatest `maxTimestamp`, among those that end at `fromOffset` or later. */
   findRowWithMaxTime(partition: PartitionId, fromOffset: bigint): Promise<BatchRow | null>;
   /**
-   * For an archive: the end of the offsets past its watermark that will never be archived, or `null` if there are
-   * none. They have no end if it is stopped, or has had no commit since `activeSinceMs`.
+   * For an archive that ends at or before `offset`: the end of the offsets past it that will never be archived, or
+   * `null` if there are none. They have no end if it is stopped, or no archiver has followed it since `followedSinceMs`.
    */
-  lostUntil(partition: PartitionId, activeSinceMs: number): Promise<bigint | null>;
+  lostUntil(partition: PartitionId, offset: bigint, followedSinceMs: number): Promise<bigint | null>;
   /** The names of the topics that have an archive, never from a replica. */
   archivedTopics(): Promise<string[]>;
   close(): Promise<void>;

@@ -106,6 +106,8 @@ export interface OwnIndex extends BatchIndex {
   /** Starts empty archives. Partitions that have a log, and deleted topics, are left as they are. */
   createArchives(archives: readonly NewArchive[]): Promise<void>;
   listArchives(): Promise<Archive[]>;
+  /** Says that an archiver may have records of these topics in hand. Only a mark some minutes old is renewed. */
+  markFollowed(topicIds: readonly string[]): Promise<void>;
   /** It runs again, and is no longer withheld, once it has been trimmed to its end. */
   stopArchive(partition: PartitionId, stop: Readonly<{ reason: string; withhold: boolean }>): Promise<void>;
   /**

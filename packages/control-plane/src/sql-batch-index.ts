@@ -100,9 +100,13 @@ export class SqlBatchIndex implements BatchIndex {
     return this.#findRow(this.#statements.rowWithMaxTime, partition, fromOffset);
   }
 
-  async lostUntil({ topicId, partition }: PartitionId, activeSinceMs: number): Promise<bigint | null> {
+  async lostUntil(
+    { topicId, partition }: PartitionId,
+    offset: bigint,
+    followedSinceMs: number,
+  ): Promise<bigint | null> {
     if (!this.mayHoldArchives) return null;
-    const [row] = await this.#primary.query(LOST_UNTIL, [topicId, partition, activeSinceMs]);
+    const [row] = await this.#primary.query(LOST_UNTIL, [topicId, partition, offset, followedSinceMs]);
     return bigintOrNull(row?.[0] ?? null);
   }
 

@@ -47,6 +47,6 @@ async function judgePastArchive(
   if (brokerStart === undefined) return 'retry';
   if (offset >= brokerStart) return 'out_of_range';
   // Unless they are known to be lost, the archiver may have these records in hand.
-  const lostUntil = await archive?.lostUntil(partition).catch(() => null);
+  const lostUntil = await archive?.lostUntil(partition, offset).catch(() => null);
   return (lostUntil ?? 0n) >= brokerStart ? brokerStart : 'retry';
 }

@@ -13,7 +13,7 @@ const MIGRATIONS: readonly ((dialect: Dialect) => string[])[] = [
       log_start_offset bigint NOT NULL, high_watermark bigint NOT NULL, byte_size bigint NOT NULL DEFAULT 0,
       archived smallint NOT NULL, peak_timestamp bigint NOT NULL DEFAULT -1,
       cluster_id text, last_leader_epoch integer, last_batch_crc bigint,
-      stopped_reason text, withheld smallint NOT NULL DEFAULT 0,
+      stopped_reason text, withheld smallint NOT NULL DEFAULT 0, followed_at bigint NOT NULL DEFAULT 0,
       PRIMARY KEY (topic_id, partition))`,
     `CREATE TABLE files (
       file_id ${generatedKey}, object_key text NOT NULL UNIQUE, size bigint NOT NULL,

@@ -111,8 +111,17 @@ export class SqlOwnIndex extends SqlBatchIndex implements OwnIndex {
 
   createArchives(archives: readonly NewArchive[]): Promise<void> {
     const { dialect } = this.#database;
+    return this.#database.transaction(async (transaction) => {
+      await topics.createMissingLogs(transaction, dialect, archives);
+      const topicIds = archives.map(({ topicId }) => topicId);
+      await topics.markFollowed(transaction, dialect, topicIds, this.#clock.epochMs());
+    });
+  }
+
+  markFollowed(topicIds: readonly string[]): Promise<void> {
+    const { dialect } = this.#database;
     return this.#database.transaction((transaction) =>
-      topics.createMissingLogs(transaction, dialect, archives),
+      topics.markFollowed(transaction, dialect, topicIds, this.#clock.epochMs()),
     );
   }
 

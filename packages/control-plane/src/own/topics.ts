@@ -20,6 +20,10 @@ const NEW_LOG_COLUMNS: Columns = {
   cluster_id: 'text',
 };
 
+const FOLLOWED_COLUMNS: Columns = { topic_id: 'uuid', now_ms: 'bigint' };
+/** Far shorter than the silence after which readers stop waiting for an archiver. */
+const FOLLOWED_RENEWAL_MS = 5 * 60 * 1000;
+
 /** Only an archive has a cluster. */
 type NewLog = PartitionId & Readonly<{ topicName: string; startOffset: bigint; clusterId?: string }>;
 
@@ -51,6 +55,20 @@ export async function createMissingLogs(
      FROM (${dialect.selectRows(NEW_LOG_COLUMNS)}) w
      WHERE NOT EXISTS (SELECT 1 FROM deleted_topics WHERE topic_id = w.topic_id) ON CONFLICT DO NOTHING`,
     dialect.bindRows(NEW_LOG_COLUMNS, rows),
+  );
+}
+
+export async function markFollowed(
+  transaction: Queryable,
+  dialect: Dialect,
+  topicIds: readonly string[],
+  nowMs: number,
+): Promise<void> {
+  const rows = [...new Set(topicIds)].map((topicId) => [topicId, nowMs]);
+  await transaction.query(
+    `UPDATE logs SET followed_at = w.now_ms FROM (${dialect.selectRows(FOLLOWED_COLUMNS)}) w
+     WHERE logs.topic_id = w.topic_id AND logs.followed_at <= w.now_ms - ${FOLLOWED_RENEWAL_MS}`,
+    dialect.bindRows(FOLLOWED_COLUMNS, rows),
   );
 }
 

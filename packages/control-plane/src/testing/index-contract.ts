@@ -321,15 +321,24 @@ export function describeOwnIndex(freshSettings: () => Promise<IndexSettings>) {
     it('knows how far past its end an archive will never hold', async () => {
       const log = await newArchive();
       const endless = 2n ** 63n - 1n;
+      const lostUntil = (offset: bigint, sinceMs = nowMs) => index.lostUntil(log, offset, sinceMs);
+      // Its first object may be on its way.
+      expect([await lostUntil(0n), await lostUntil(0n, nowMs + 1)]).toEqual([null, endless]);
       await archive(log, 0n, 9n);
-      expect([await index.lostUntil(log, nowMs), await index.lostUntil(log, nowMs + 1)]).toEqual([
-        null,
-        endless,
-      ]);
       await index.recordGap({ ...log, startOffset: 10n, endOffset: 50n });
-      expect(await index.lostUntil(log, nowMs)).toBe(50n);
+      // A commit can pass the offset after the caller has last looked.
+      expect([await lostUntil(10n), await lostUntil(9n)]).toEqual([50n, null]);
       await index.stopArchive(log, { reason: 'diverged', withhold: false });
-      expect(await index.lostUntil(log, nowMs)).toBe(endless);
+      expect([await lostUntil(10n), await lostUntil(9n)]).toEqual([endless, null]);
+    });
+
+    it('gives up on a quiet archive only if no archiver follows it', async () => {
+      const [followed, dropped] = [await newArchive(), await newArchive()];
+      nowMs += 3_600_000;
+      await index.markFollowed([followed.topicId]);
+      await index.markFollowed([]);
+      expect(await index.lostUntil(followed, 0n, nowMs)).toBeNull();
+      expect(await index.lostUntil(dropped, 0n, nowMs)).toBe(2n ** 63n - 1n);
     });
 
     it('trims to the exact offset, keeps a straddling row, and never goes back', async () => {

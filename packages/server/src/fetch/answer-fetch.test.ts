@@ -115,7 +115,7 @@ it.each([
   'with offsets lost until %d, a fetch between an archive’s end and a broker’s start at 100 gets %s',
   async (lostUntil, outcome) => {
     const { broker, fetch, index } = await rig({ archived: true });
-    index.lostUntil = lostUntil;
+    index.lostUntil = (offset) => (offset === 2n ? lostUntil : null);
     broker.listed = () => ({ offset: 100n });
     broker.fetched = ({ fetchOffset }) => (fetchOffset < 100n ? outOfRange() : withRecords());
     expect((await fetch({ served: [2] })).outcomes).toEqual([outcome]);

@@ -147,12 +147,11 @@ export class Archiver {
       ...new Set([...selected, ...archived].map(({ name }) => name)),
     ]);
     await this.#withhold(archived.filter(({ name }) => compaction.get(name) === true));
-    this.#stopping.signal.throwIfAborted();
     this.#refuse(selected, compaction);
-    this.#follow(
-      view,
-      selected.filter(({ name }) => !this.#refused.has(name)),
-    );
+    const followed = selected.filter(({ name }) => !this.#refused.has(name));
+    await this.#context.index.markFollowed(followed.map(({ topicId }) => topicId));
+    this.#stopping.signal.throwIfAborted();
+    this.#follow(view, followed);
     return view;
   }
 
