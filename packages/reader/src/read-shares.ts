@@ -17,6 +17,8 @@ type ReadRequest = Readonly<{
   trace: TraceSpan | undefined;
 }>;
 
+/** It never grows: a mixed fetch holds the broker's answer meanwhile, and others may be waiting for that memory. */
+const OWED_MEMORY_WAIT_MS = 1000;
 const NO_MEMORY = new Error('No memory came free in time');
 
 /**
@@ -29,7 +31,10 @@ export async function readShares(
   context: ReaderContext,
 ): Promise<Lease | null> {
   const lease = await leaseInTime(consumer, request, context);
-  if (!lease) return null;
+  if (!lease) {
+    request.shares[0]?.cursor.setbacks.noteNoMemory();
+    return null;
+  }
   request.onStarted();
   if (!lease.settled) await awaitArrivals(lease, request, context);
   return lease;
@@ -37,7 +42,7 @@ export async function readShares(
 
 async function leaseInTime(
   consumer: Consumer,
-  { shares, answerAt, stop, trace }: ReadRequest,
+  { shares, answerAt, giveUpAt, stop, trace }: ReadRequest,
   { clock }: ReaderContext,
 ): Promise<Lease | null> {
   const cleanups: Cancel[] = [];
@@ -46,7 +51,9 @@ async function leaseInTime(
     const giveUp = (): void => waiting.abort(NO_MEMORY);
     if (stop.aborted) giveUp();
     stop.addEventListener('abort', giveUp);
-    cleanups.push(clock.after(answerAt - clock.now(), giveUp), () =>
+    const now = clock.now();
+    const owedUntil = shares[0]?.cursor.setbacks.owedMs ? Math.min(giveUpAt, now + OWED_MEMORY_WAIT_MS) : now;
+    cleanups.push(clock.after(Math.max(answerAt, owedUntil) - now, giveUp), () =>
       stop.removeEventListener('abort', giveUp),
     );
     return waiting.signal;

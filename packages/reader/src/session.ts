@@ -120,8 +120,8 @@ export class Session {
         return false;
       }
       cursor.rest();
-      // However slow the consumer, those of its last routing and fetch keep their turn and their setbacks.
-      return cursor.namedInCall < this.#calls - 1;
+      // However slow the consumer, those of its last routing and fetch keep their turn, and all their setbacks.
+      return cursor.namedInCall < this.#calls - 1 && !cursor.setbacks.outstanding;
     });
     if (!anyActive) this.parts.consumer.readAhead([], 0);
     return anyActive;

@@ -16,7 +16,7 @@ const FIRST_OWED_MS = 1000;
  * answers at once, so without this the same setback could recur for ever, with nobody the wiser.
  */
 export class Setbacks {
-  /** How long the next fetch waits for this partition's read, because the last was let go before it was used. */
+  /** How long the next fetch waits for this partition's read, because the last got no memory, or was let go unused. */
   owedMs = 0;
   /** Set once the first row has been damaged or missing: the second time counts as a failure. */
   struck = false;
@@ -25,6 +25,15 @@ export class Setbacks {
   #failure: Failure | null = null;
 
   constructor(private readonly clock: Clock) {}
+
+  /** Whether the partition's next fetch has anything to learn here. */
+  get outstanding(): boolean {
+    return this.#straggler !== null || this.owedMs > 0 || this.struck || this.#failure?.routed === false;
+  }
+
+  noteNoMemory(): void {
+    this.owedMs ||= FIRST_OWED_MS;
+  }
 
   noteStraggler(row: BatchRow, held: Held): void {
     this.owedMs = 0;

@@ -1,3 +1,4 @@
+import { sleep } from '@hedgerow/runtime';
 import { eventually } from '@hedgerow/testkit/services';
 import { batchOf } from '../../../reader/src/testing/rig.js';
 import { rig } from '../testing/rig.js';
@@ -27,6 +28,18 @@ describe('beside partitions that always have records, a slow consumer still gets
       read.key === objectKey ? parts.clock.after(60, () => read.send()) : read.send();
     parts.broker.fetched = withRecords;
     expect(await outcomesOfSecond(parts, wants, 60_000, 2)).toEqual(['empty', 'records']);
+  });
+
+  it('one that it leaves out of every other fetch', async () => {
+    const { fetch, append, store, clock } = await rig();
+    const { objectKey } = append(1, [batchOf(['cold'])], { committedAtMs: 0 });
+    store.onRead = (read) => (read.key === objectKey ? clock.after(60, () => read.send()) : read.send());
+    const outcomes = [];
+    for (const offsets of [[0, 0], [0], [0, 0]]) {
+      outcomes.push((await fetch({ served: offsets }, { maxWaitMs: 500 })).outcomes[1]);
+      await clock.advance(60_000);
+    }
+    expect(outcomes).toEqual(['empty', undefined, 'records']);
   });
 
   it('from the broker, one whose read failed after the fetch had been answered', async () => {
@@ -76,6 +89,26 @@ it('holds healthy partitions for one second at first, on account of a read that 
   await ticking(startFetch({ served: [0, 0] }));
   expect(store.reads.filter(({ key }) => key === objectKey)).toHaveLength(2);
   expect(clock.now() - startedAt).toBeLessThan(1000);
+});
+
+it('gives a mixed fetch its turn at memory, when the queue for that is longer than its usual wait', async () => {
+  const { fetch, memory, clock, broker } = await rig();
+  broker.fetched = withRecords;
+  const stop = new AbortController();
+  const takeTurns = async () => {
+    for (;;) {
+      await memory.reserve(memory.limitBytes, stop.signal);
+      await sleep(clock, 50);
+      memory.release(memory.limitBytes);
+    }
+  };
+  for (const _ of [1, 2]) takeTurns().catch(() => {});
+  const outcomes = async () => (await fetch({ served: [0], classic: [0] }, { maxWaitMs: 500 })).outcomes;
+  expect([await outcomes(), await outcomes()]).toEqual([
+    ['empty', 'records'],
+    ['records', 'records'],
+  ]);
+  stop.abort();
 });
 
 it('reads again, rather than report a failure that is long past', async () => {
