@@ -121,7 +121,8 @@ export class ClientConnection {
   }
 
   #turnOf(route: Route | null): Promise<void> | undefined {
-    const mustWait = (route?.exclusive ?? true) || this.#replies.length >= MAX_PIPELINED;
+    this.#takingAlone = route?.exclusive ?? true;
+    const mustWait = this.#takingAlone ? !this.#stop.signal.aborted : this.#replies.length >= MAX_PIPELINED;
     return mustWait ? this.#replies.drained : undefined;
   }
 
@@ -130,8 +131,6 @@ export class ClientConnection {
     this.#client ??= await this.#connect();
     const client = this.#client;
     const alone = route?.exclusive ?? true;
-    if (alone && this.#stop.signal.aborted) return;
-    this.#takingAlone = alone;
     await this.#turnOf(route);
     if (!this.#isOpen || (alone && this.#stop.signal.aborted)) return;
 

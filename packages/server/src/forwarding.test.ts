@@ -201,6 +201,20 @@ it('lets go of the broker when a client vanishes in a forwarded long poll', asyn
   expect(clock.now()).toBe(0);
 });
 
+it.each([3, 25_000])(
+  'lets go of the broker when a client vanishes with a fetch of names %d long behind a held request',
+  async (length) => {
+    const { broker, ask, client } = await rig();
+    broker.answers.DescribeCluster = () => new Promise(() => {});
+    ask(DescribeCluster, 1, {}).catch(() => {});
+    await eventually(() => expect(broker.seen('DescribeCluster')).toHaveLength(1));
+    const topics = ['a', 'b', 'c'].map((letter) => ({ topic: letter.repeat(length), partitions: [] }));
+    ask(Fetch, 11, { maxWaitMs: 0, minBytes: 1, topics }).catch(() => {});
+    await client.end();
+    await eventually(() => expect(broker.openSockets()).toBe(0), 5000);
+  },
+);
+
 it('frees a producer’s frames when the broker stops reading', async () => {
   const { broker, client, clock, memory } = await rig();
   broker.answers.Produce = () => new Promise(() => {});
