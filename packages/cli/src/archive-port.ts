@@ -11,7 +11,7 @@ const TOPIC_LIST_INTERVAL_MS = 10_000;
 export function openArchivePort(service: Service, index: BatchIndex): ArchivePort {
   const { config, clock, logger, onStop } = service;
   const { topics, includesTopic } = config.archive;
-  // This reader's own file may select other topics than the archivers' do.
+  // This reader's own file may select other topics than the archivers' do. If it selects none, any may be archived.
   let archived: ReadonlySet<string> | null = null;
   const stopping = new AbortController();
   const schedule = {
@@ -19,9 +19,11 @@ export function openArchivePort(service: Service, index: BatchIndex): ArchivePor
     failure: 'Could not list the archived topics',
     signal: stopping.signal,
   };
-  void repeat(service, schedule, async () => {
-    archived = new Set(await index.archivedTopics());
-  });
+  if (topics.length > 0) {
+    void repeat(service, schedule, async () => {
+      archived = new Set(await index.archivedTopics());
+    });
+  }
 
   // Opened at the first trim, so that a reader whose clients never delete can do with SELECT alone.
   let writable: Promise<OwnIndex> | undefined;
@@ -30,7 +32,7 @@ export function openArchivePort(service: Service, index: BatchIndex): ArchivePor
     await (await writable)?.close();
   });
   return {
-    mayHold: (name) => topics.length === 0 || includesTopic(name) || (archived?.has(name) ?? true),
+    mayHold: (name) => includesTopic(name) || (archived?.has(name) ?? true),
     lostUntil: (partition, offset) =>
       index.lostUntil(partition, offset, clock.epochMs() - ARCHIVER_SILENCE_MS),
     async trim(partition, offset) {
