@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { appendFileSync, copyFileSync, readFileSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { encodeBatch } from '@hedgerow/protocol';
 import {
@@ -105,6 +106,19 @@ describe('SIGHUP, with one connection open throughout', () => {
     expect(await metric('hedgerow_memory_bytes', { kind: 'limit' })).toBe(64 * MIB);
     expect(await metric('hedgerow_memory_bytes', { kind: 'used' })).toBeLessThanOrEqual(64 * MIB);
     await readAll('large', 20);
+  });
+
+  it('shrinks the largest request with the budget', async () => {
+    await reload(dev, `reader.memory.max.bytes=${64 * MIB}`);
+    const [host, port] = dev.address.split(':');
+    const prefix = Buffer.alloc(4);
+    prefix.writeInt32BE(40 * MIB);
+    const socket = connect({ host, port: Number(port) }).on('error', () => {});
+    socket.write(prefix);
+    await logged(dev, 'Closed a client connection', {
+      reason: expect.stringContaining(`reader.socket.request.max.bytes is ${32 * MIB}`),
+    });
+    socket.destroy();
   });
 
   it('changes nothing for a file with a mistake, and says why', async () => {

@@ -48,9 +48,11 @@ export async function startReadPath(
   warnOfMistakes(service);
 
   onReload(async (next) => {
-    const { readAheadMaxBytes, stragglerWaitMs } = next.reader;
+    const { readAheadMaxBytes, stragglerWaitMs, maxDecompressedBytes } = next.reader;
+    const { maxRequestBytes, maxUnauthenticatedBytes, maxPartitionsPerRequest } = next.limits;
     planner.reconfigure(reloadedPlannerSettings(config, next));
-    reader.reconfigure({ ...config.reader, readAheadMaxBytes, stragglerWaitMs });
+    reader.reconfigure({ ...config.reader, readAheadMaxBytes, stragglerWaitMs, maxDecompressedBytes });
+    server.resize({ ...limits, maxRequestBytes, maxUnauthenticatedBytes, maxPartitionsPerRequest });
     await server.reconfigure(
       { ...listener, tls: renewedTls(listener.tls, next.listener.tls) },
       { ...broker, tls: renewedBrokerTls(broker, next.broker) },

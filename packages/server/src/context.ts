@@ -25,7 +25,7 @@ export type ServerContext = {
   readonly archive: ArchivePort | null;
   readonly directory: BrokerDirectory;
   readonly watermarks: BrokerWatermarks;
-  readonly limits: LimitSettings;
+  limits: LimitSettings;
   readonly memory: MemoryBudget;
   /** The part of `memory` that large request frames may take. */
   readonly frameRoom: MemoryBudget;

@@ -8,7 +8,7 @@ import {
   type RequestOf,
   TooManyElements,
 } from '@hedgerow/protocol';
-import { MemoryBudget } from '@hedgerow/runtime';
+
 import type { Client, Response } from './context.js';
 import { HangUp } from './hang-up.js';
 import type { Handler } from './relay.js';
@@ -32,8 +32,8 @@ const FRAME_BYTES_PER_PARTITION = 12;
 const WIDE_FRAME_BYTES = 16 * 1024;
 
 /** Counts partitions, not bytes: room for two requests at the limit. */
-export function createPartitionRoom({ maxPartitionsPerRequest }: LimitSettings): MemoryBudget {
-  return new MemoryBudget(2 * maxPartitionsPerRequest);
+export function partitionRoomFor({ maxPartitionsPerRequest }: LimitSettings): number {
+  return 2 * maxPartitionsPerRequest;
 }
 
 /** A decoded partition is a hundred times its size on the wire, so wide requests are limited and take turns. */

@@ -10,7 +10,7 @@ import { ClientConnection } from './client-connection.js';
 import type { ArchivePort, ServerContext } from './context.js';
 import { describeBroker } from './describe-broker.js';
 import { Listeners } from './listeners.js';
-import { createPartitionRoom } from './partition-gate.js';
+import { partitionRoomFor } from './partition-gate.js';
 
 export type ServerOptions = Readonly<{
   listener: ListenerSettings;
@@ -68,14 +68,13 @@ export class Server {
       logger,
     });
     const watermarks = new BrokerWatermarks(clock);
-    const partitionRoom = createPartitionRoom(limits);
     const shared = { reader, archive, limits, memory, clock, logger, telemetry, instruments };
     this.#context = {
       ...shared,
       directory,
       watermarks,
       frameRoom: new MemoryBudget(memory.limitBytes * FRAME_SHARE),
-      partitionRoom,
+      partitionRoom: new MemoryBudget(partitionRoomFor(limits)),
       grantsRevokedAt: Number.NEGATIVE_INFINITY,
     };
     instruments.connections.addCallback((result) => result.observe(this.#listeners.connections));
@@ -97,6 +96,14 @@ export class Server {
   async reconfigure(listener: ListenerSettings, broker: BrokerSettings): Promise<void> {
     this.#dialer.reconfigure(broker);
     await this.#listeners.reconfigure(listener);
+  }
+
+  /** Call it once the memory budget has its new size. */
+  resize(limits: LimitSettings): void {
+    const context = this.#context;
+    context.limits = limits;
+    context.frameRoom.resize(context.memory.limitBytes * FRAME_SHARE);
+    context.partitionRoom.resize(partitionRoomFor(limits));
   }
 
   /** Takes no more clients, answers what has been asked, and cuts off whatever is left after `graceMs`. */

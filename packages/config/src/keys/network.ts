@@ -125,17 +125,20 @@ export const LIMIT_KEYS = {
     type: int(1024),
     default: 100 * MIB,
     defaultNote: 'at most half the memory budget',
+    reloads: true,
     doc: 'The largest request. An error if set above half the memory budget.',
   },
   'reader.socket.unauthenticated.max.bytes': {
     type: int(1024),
     default: 512 * 1024,
+    reloads: true,
     doc: 'The largest request from a client that the broker has not yet accepted.',
   },
   'reader.request.max.partitions': {
     type: int(1),
     default: 50_000,
     defaultNote: 'at most one for each 10 KiB of the memory budget',
+    reloads: true,
     doc: 'Partitions in one request. Requests of many hundreds take turns, twice this many partitions at a time.',
   },
   'reader.max.connections': { type: int(1), default: 10_000, doc: 'Client connections at once.' },
@@ -153,6 +156,7 @@ export const LIMIT_KEYS = {
     type: int(1024),
     default: 32 * MIB,
     defaultNote: 'at most an eighth of the memory budget',
+    reloads: true,
     doc: 'The most that one batch may expand to when a search by time opens its records. One is open at a time.',
   },
 } satisfies KeyGroup;
