@@ -17,7 +17,7 @@ export class Cursor {
   /** Whether the latest fetch went on from the one before. */
   sequential = false;
   usedAt = 0;
-  /** The session's count of calls when this partition last got records. */
+  /** The session's count of calls when this partition last got records, or failed and so had its turn. */
   servedTurn = 0;
   /** Whether it has had records at its present offset. */
   servedHere = false;
@@ -140,6 +140,7 @@ export class Cursor {
   fail(cause: FailureCause, at: number, workedMs: number, detail: Record<string, unknown>): void {
     this.context.reportFailure({ ...this.known.id, offset: String(this.offset), cause, ...detail });
     this.setbacks.noteFailure(cause, this.offset, at, workedMs);
+    this.servedTurn = this.namedInCall;
     this.rest();
   }
 

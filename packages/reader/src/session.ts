@@ -6,6 +6,8 @@ import type { FetchRequest, FetchResult, PartitionRequest, Route } from './fetch
 import type { IndexGateway } from './index-gateway.js';
 
 const SHORTEST_SWEEP_MS = 1000;
+/** Clients leave out partitions that they still have buffered. For this many calls those keep their turn and setbacks. */
+const REMEMBERED_CALLS = 1000;
 
 /** One consumer's reads, one call at a time. It remembers where each partition is, in order to read ahead. */
 export class Session {
@@ -20,12 +22,14 @@ export class Session {
     private readonly parts: FetchParts,
   ) {}
 
-  /** Whether any partition is new to this session or has gone backwards, as it does when its topic is re-created. */
+  /** Whether any partition is new here, has been idle, or has gone backwards, as it does when its topic is re-created. */
   restarts(partitions: readonly PartitionRequest[]): boolean {
+    const idleSince = this.parts.context.clock.now() - this.#idleMs;
     return partitions.some(({ topicId, partition, offset }) => {
       const cursor = this.#cursors.get(topicId)?.get(partition);
+      if (!cursor || cursor.usedAt <= idleSince) return true;
       // A cursor stays at the offset last asked, so asking again for what was just served goes back too.
-      return !cursor || offset < cursor.offset || (offset === cursor.offset && cursor.servedHere);
+      return offset < cursor.offset || (offset === cursor.offset && cursor.servedHere);
     });
   }
 
@@ -102,9 +106,13 @@ export class Session {
     return cursor;
   }
 
+  get #idleMs(): number {
+    return Math.max(SHORTEST_SWEEP_MS, this.parts.context.settings.coordinateTtlMs);
+  }
+
   #scheduleSweep(): void {
-    const { clock, settings } = this.parts.context;
-    const idleMs = Math.max(SHORTEST_SWEEP_MS, settings.coordinateTtlMs);
+    const { clock } = this.parts.context;
+    const idleMs = this.#idleMs;
     this.#cancelSweep ??= clock.after(idleMs, () => {
       this.#cancelSweep = null;
       if (this.#sweep(clock.now() - idleMs)) this.#scheduleSweep();
@@ -120,8 +128,7 @@ export class Session {
         return false;
       }
       cursor.rest();
-      // However slow the consumer, those of its last routing and fetch keep their turn, and all their setbacks.
-      return cursor.namedInCall < this.#calls - 1 && !cursor.setbacks.outstanding;
+      return cursor.namedInCall < this.#calls - REMEMBERED_CALLS;
     });
     if (!anyActive) this.parts.consumer.readAhead([], 0);
     return anyActive;

@@ -26,11 +26,6 @@ export class Setbacks {
 
   constructor(private readonly clock: Clock) {}
 
-  /** Whether the partition's next fetch has anything to learn here. */
-  get outstanding(): boolean {
-    return this.#straggler !== null || this.owedMs > 0 || this.struck || this.#failure?.routed === false;
-  }
-
   noteNoMemory(): void {
     this.owedMs ||= FIRST_OWED_MS;
   }
