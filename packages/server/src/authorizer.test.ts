@@ -1,4 +1,4 @@
-import { DeleteTopics, SaslAuthenticate, SaslHandshake, withLengthPrefix } from '@hedgerow/protocol';
+import { DeleteTopics, Produce, SaslAuthenticate, SaslHandshake, withLengthPrefix } from '@hedgerow/protocol';
 import { eventually } from '@hedgerow/testkit/services';
 import { batchOf, TOPIC } from '../../reader/src/testing/rig.js';
 import { rig } from './testing/rig.js';
@@ -134,6 +134,17 @@ describe('SASL', () => {
     await clock.advance(2000);
     broker.answers.Metadata = hangUp;
     await expect(fetch({ served: [0] })).rejects.toThrow(/closed|ECONNRESET/);
+  });
+
+  it('takes large frames after a Kerberos login of two tokens, as Java sends', async () => {
+    const { ask, broker } = await withLogin();
+    broker.answers.SaslAuthenticate = () => ({ authBytes: Buffer.alloc(0) });
+    broker.answers.Produce = () => ({ responses: [] });
+    await ask(SaslHandshake, 1, { mechanism: 'GSSAPI' });
+    for (const token of ['ticket', 'layer'])
+      await ask(SaslAuthenticate, 1, { authBytes: Buffer.from(token) });
+    const topicData = [{ name: 'served', partitionData: [{ index: 0, records: [Buffer.alloc(600_000)] }] }];
+    expect(await ask(Produce, 8, { acks: 1, timeoutMs: 1000, topicData })).toMatchObject({ responses: [] });
   });
 
   it('takes only small frames before a login', async () => {

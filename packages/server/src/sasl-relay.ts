@@ -21,7 +21,8 @@ const ROUNDS: ReadonlyMap<string, number> = new Map([
   ['SCRAM-SHA-256', 2],
   ['SCRAM-SHA-512', 2],
 ]);
-const KERBEROS_ROUNDS = 3;
+/** Kerberos takes two or three, as the client chooses, but its first holds the ticket. */
+const OTHERS_ROUNDS = 1;
 
 /**
  * Passes a client's SASL exchange to the broker, unread. Old clients' forms go up in the current one, since only
@@ -50,7 +51,7 @@ export class SaslRelay {
         ? { errorCode: ErrorCode.UNSUPPORTED_SASL_MECHANISM, mechanisms: [...ROUNDS.keys()] }
         : await this.upstream.ask(SaslHandshake, 1, { mechanism });
     this.#mechanism = mechanism;
-    this.#roundsLeft = rounds ?? KERBEROS_ROUNDS;
+    this.#roundsLeft = rounds ?? OTHERS_ROUNDS;
     this.expectsBareToken = apiVersion === 0 && response.errorCode === ErrorCode.NONE;
     return { slices: encodeResponse(SaslHandshake, apiVersion, correlationId, response) };
   }
