@@ -297,19 +297,31 @@ it('records what the broker deleted first as a gap, once, but not what was trimm
   ]);
 });
 
-it('keeps readers waiting for it on a topic that has been quiet for hours, unless it no longer selects it', async () => {
-  await Promise.all([createTopic('quiet'), createTopic('deselected')]);
-  const first = await startArchiver('quiet,deselected');
-  const archives = await eventually(async () => {
-    const found = [...(await archivesOf('quiet')), ...(await archivesOf('deselected'))];
-    return found.length === 2 && found;
-  });
+it('keeps readers waiting for it on a topic that has been quiet for hours, unless it no longer selects it or can’t read it', async () => {
+  const topics = ['quiet', 'deselected', 'unreadable'];
+  for (const topic of topics) await createTopic(topic);
+  await kafka.addAcls(
+    ...['DESCRIBE', 'DESCRIBE_CONFIGS'].map((operation) => ({
+      user: 'limited',
+      topic: 'unreadable',
+      operation,
+    })),
+  );
+  const first = await startArchiver(topics.join());
+  const archives = await Promise.all(topics.map((topic) => archivedUpTo(topic, 0)));
   await first.stop();
+  await startArchiver('quiet');
+  const limited = await startArchiver('unreadable', { sasl: login('PLAIN', 'limited') });
+  await problemOf(limited, 'unreadable', /^(?!.*DESCRIBE_CONFIGS).*TOPIC_AUTHORIZATION_FAILED/);
+  await afterRefresh();
+
   const laterMs = Date.now() + 7_200_000;
   const epochMs = jest.spyOn(systemClock, 'epochMs').mockReturnValue(laterMs);
-  await startArchiver('quiet').finally(() => epochMs.mockRestore());
-  const lost = await Promise.all(archives.map((archive) => bench.index.lostUntil(archive, 0n, laterMs)));
-  expect(lost).toEqual([null, 2n ** 63n - 1n]);
+  const lostUntil = (archive) => bench.index.lostUntil(archive, 0n, laterMs);
+  await eventually(async () => (await lostUntil(archives[0])) === null)
+    .then(afterRefresh)
+    .finally(() => epochMs.mockRestore());
+  expect(await Promise.all(archives.map(lostUntil))).toEqual([null, 2n ** 63n - 1n, 2n ** 63n - 1n]);
 });
 
 it('applies retention by size', async () => {

@@ -42,7 +42,7 @@ it.each([
   [{ archived: true }, OffsetTime.latest, 'broker'],
   [{ archived: true }, OffsetTime.earliest, 'partial 0@-1'],
   [{ archived: true }, 11, 'partial 1@90'],
-  [{ archived: true, logStartOffset: 7n }, OffsetTime.earliest, 'broker'],
+  [{ archived: true, logStartOffset: 7n }, OffsetTime.earliest, 'partial -1@-1'],
 ])('with %p, timestamp %p gives %s', async (log, timestamp, expected) => {
   expect(await withRecords(log).ask(timestamp)).toBe(expected);
 });

@@ -87,9 +87,9 @@ async function answer(
   const isByTime = timestamp >= 0n || timestamp === OffsetTime.greatestTime;
 
   if (log.archived) {
-    if (start >= log.highWatermark) return { kind: 'broker' };
-    if (timestamp === OffsetTime.earliest) return { kind: 'partial', found: at(start), log };
-    return isByTime ? { kind: 'partial', found: await byTime(), log } : { kind: 'broker' };
+    if (!isByTime && timestamp !== OffsetTime.earliest) return { kind: 'broker' };
+    if (start >= log.highWatermark) return { kind: 'partial', found: NO_MATCH, log };
+    return { kind: 'partial', found: isByTime ? await byTime() : at(start), log };
   }
 
   if (timestamp === OffsetTime.latest) return { kind: 'final', found: at(log.highWatermark), log };

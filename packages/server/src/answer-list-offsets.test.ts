@@ -26,7 +26,11 @@ it('refuses a special timestamp that the version lacks, and a partition named tw
 describe('with an archive', () => {
   it('takes the latest from the broker, and the earliest and by-time from whichever reaches further back', async () => {
     const { broker, offsetAt, setLog } = await rig({ archived: true });
-    broker.listed = (timestamp) => ({ offset: timestamp === -1n ? 100n : 50n, timestamp: 2000n });
+    const offsets = new Map([
+      [-1n, 100n],
+      [-2n, 2n],
+    ]);
+    broker.listed = (timestamp) => ({ offset: offsets.get(timestamp) ?? 50n, timestamp: 2000n });
     expect([
       await offsetAt(-1),
       await offsetAt(-2),
@@ -37,6 +41,18 @@ describe('with an archive', () => {
     setLog(0, { logStartOffset: 1n });
     broker.listed = () => ({ offset: 0n });
     expect(await offsetAt(-2)).toBe(0n);
+  });
+
+  it.each([
+    ['by time', 5000, {}],
+    ['for the earliest of an empty archive', -2, { logStartOffset: 2n }],
+  ])('does not look %s past records that an archiver may have in hand', async (_, timestamp, log) => {
+    const { broker, offsetAt, setLog, index } = await rig({ archived: true });
+    setLog(0, log);
+    broker.listed = () => ({ offset: 100n });
+    expect(await offsetAt(timestamp)).toBe('error 56');
+    index.lostUntil = (offset) => (offset === 2n ? 100n : null);
+    expect(await offsetAt(timestamp)).toBe(100n);
   });
 
   it('asks clients to retry during an outage, rather than let them skip it', async () => {

@@ -8,15 +8,17 @@ import {
 } from '@hedgerow/protocol';
 import type { FoundOffset, OffsetAnswer } from '@hedgerow/reader';
 import { FRESH_GRANT_MAX_AGE_MS } from './authorizer.js';
-import type { NamedPartition } from './broker-watermarks.js';
+import { askOffsets, type NamedPartition } from './broker-watermarks.js';
 import type { Client, Response, ServerContext } from './context.js';
 import { groupByTopic, indexByTopic } from './group-by-topic.js';
-import { mayBeIndexed } from './may-hold.js';
+import { mayBeIndexed, mayBeInHand } from './may-hold.js';
 import type { PartitionedCall } from './partition-gate.js';
 import { relay } from './relay.js';
 
 type Asked = RequestOf<typeof ListOffsets>['topics'][number]['partitions'][number];
 type Entry = ResponseInputOf<typeof ListOffsets>['topics'][number]['partitions'][number];
+
+type BrokersEntry = (Entry & FoundOffset) | undefined;
 
 type Slot = {
   readonly name: string;
@@ -60,7 +62,9 @@ export async function answerListOffsets({
         })
       : null;
   const find = indexByTopic(response?.topics ?? [], ({ name }: Readonly<{ name: string }>) => name);
-  const topics = nest(slots, (slot) => merge(server, slot, find(slot.name, slot.asked.partitionIndex)));
+  const brokersOf = (slot: Slot): BrokersEntry => find(slot.name, slot.asked.partitionIndex);
+  await refuseToSkip(client, forwarded, brokersOf);
+  const topics = nest(slots, (slot) => merge(server, slot, brokersOf(slot)));
   const throttleTimeMs = response?.throttleTimeMs;
   return { slices: encodeResponse(ListOffsets, apiVersion, correlationId, { throttleTimeMs, topics }) };
 }
@@ -116,7 +120,29 @@ async function lookUp({ server, upstream }: Client, slots: readonly Slot[]): Pro
   }
 }
 
-function merge(server: ServerContext, slot: Slot, brokers: (Entry & FoundOffset) | undefined): Entry {
+/** The broker's first record is no answer while those between an archive's end and it may still be archived. */
+async function refuseToSkip(
+  { server, upstream }: Client,
+  slots: readonly Slot[],
+  brokersOf: (slot: Slot) => BrokersEntry,
+): Promise<void> {
+  const pastArchives = slots.flatMap((slot) => {
+    const { ours, place } = slot;
+    if (!place || ours.kind !== 'partial' || !ours.log.archived || ours.found.offset >= 0n) return [];
+    const answer = brokersOf(slot)?.offset ?? -1n;
+    const { highWatermark: offset } = ours.log;
+    return answer > offset ? [{ ...place, offset, answer, slot }] : [];
+  });
+  const earliest = await askOffsets(upstream, pastArchives, OffsetTime.earliest);
+  for (const each of pastArchives) {
+    const { answer, slot } = each;
+    if (answer <= (earliest(each) ?? answer) && (await mayBeInHand(server, each, answer))) {
+      slot.errorCode = ErrorCode.KAFKA_STORAGE_ERROR;
+    }
+  }
+}
+
+function merge(server: ServerContext, slot: Slot, brokers: BrokersEntry): Entry {
   const { asked, ours, place } = slot;
   const { partitionIndex, timestamp } = asked;
   if (slot.errorCode) return { partitionIndex, errorCode: slot.errorCode };

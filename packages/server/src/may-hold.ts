@@ -1,3 +1,4 @@
+import type { PartitionLog } from '@hedgerow/control-plane';
 import { OffsetTime } from '@hedgerow/protocol';
 import { firstServedOffset } from '@hedgerow/reader';
 import { askOffsets, type NamedPartition } from './broker-watermarks.js';
@@ -5,6 +6,8 @@ import type { Client, ServerContext } from './context.js';
 
 /** Tell the client that it is out of range, have it try again, or fetch from this later offset instead. */
 export type Verdict = 'out_of_range' | 'retry' | bigint;
+
+type Place = NamedPartition & Readonly<{ offset: bigint }>;
 
 /** With the index down: could it hold records of this partition? */
 export function mayBeIndexed({ reader, archive }: ServerContext, partition: NamedPartition): boolean {
@@ -18,7 +21,7 @@ export function mayBeIndexed({ reader, archive }: ServerContext, partition: Name
  */
 export async function judgeOutOfRange(
   { server, upstream }: Client,
-  partitions: readonly (NamedPartition & Readonly<{ offset: bigint }>)[],
+  partitions: readonly Place[],
 ): Promise<Verdict[]> {
   const logs = await server.reader.confirmLogs(partitions);
   if (!logs)
@@ -32,21 +35,31 @@ export async function judgeOutOfRange(
     if (!log || offset < firstServedOffset(log)) verdicts.push('out_of_range');
     else if (!log.archived) verdicts.push(offset <= log.highWatermark ? 'retry' : 'out_of_range');
     else if (offset < log.highWatermark) verdicts.push('retry');
-    else verdicts.push(await judgePastArchive(server, partition, offset, earliest(partition)));
+    else verdicts.push(await judgePastArchive(server, partition, log, earliest(partition)));
   }
   return verdicts;
 }
 
-/** Between an archive's end and the broker's start, out of range would send a client round the archive again. */
+/** Out of range would send a client that has read an archive to its end round it again. */
 async function judgePastArchive(
-  { archive }: ServerContext,
-  partition: NamedPartition,
-  offset: bigint,
+  server: ServerContext,
+  place: Place,
+  { logStartOffset, highWatermark }: PartitionLog,
   brokerStart: bigint | undefined,
 ): Promise<Verdict> {
+  const { offset } = place;
   if (brokerStart === undefined) return 'retry';
-  if (offset >= brokerStart) return 'out_of_range';
-  // Unless they are known to be lost, the archiver may have these records in hand.
-  const lostUntil = await archive?.lostUntil(partition, offset).catch(() => null);
-  return (lostUntil ?? 0n) >= brokerStart ? brokerStart : 'retry';
+  if (offset < brokerStart) return (await mayBeInHand(server, place, brokerStart)) ? 'retry' : brokerStart;
+  // The broker's log has been cut back, and ends before the archive does.
+  return offset === highWatermark && logStartOffset < highWatermark ? 'retry' : 'out_of_range';
+}
+
+/** Unless they are known to be lost, an archiver may yet commit the records from there to the broker's start. */
+export async function mayBeInHand(
+  { archive }: ServerContext,
+  place: Place,
+  brokerStart: bigint,
+): Promise<boolean> {
+  const lostUntil = await archive?.lostUntil(place, place.offset).catch(() => null);
+  return (lostUntil ?? 0n) < brokerStart;
 }

@@ -100,6 +100,15 @@ describe('out of range', () => {
     expect((await fetch({ served: [1, 1] })).outcomes).toEqual([STORAGE, STORAGE]);
   });
 
+  it('is not passed on at the end of an archive that outreaches the broker’s log, until it is trimmed', async () => {
+    const { broker, fetch, setLog } = await rig({ archived: true });
+    Object.assign(broker, { fetched: outOfRange, listed: () => ({ offset: 0n }) });
+    expect((await fetch({ served: [2] })).outcomes).toEqual([STORAGE]);
+    expect((await fetch({ served: [3] })).outcomes).toEqual([OUT_OF_RANGE]);
+    setLog(0, { logStartOffset: 2n });
+    expect((await fetch({ served: [2] })).outcomes).toEqual([OUT_OF_RANGE]);
+  });
+
   it('is not passed on between an archive’s end and the broker’s start', async () => {
     const { broker, fetch } = await rig({ archived: true });
     Object.assign(broker, { fetched: outOfRange, listed: () => ({ offset: 100n }) });

@@ -1,4 +1,4 @@
-import { ErrorCode, Fetch, type ResponseOf, totalBytes } from '@hedgerow/protocol';
+import { ErrorCode, encodeBatch, Fetch, type ResponseOf, totalBytes } from '@hedgerow/protocol';
 import { indexByTopic } from '../group-by-topic.js';
 import { judgeOutOfRange } from '../may-hold.js';
 import { OWN_REQUEST_TIMEOUT_MS } from '../upstream.js';
@@ -85,16 +85,30 @@ export async function fetchFromBroker(
       if (verdict === 'out_of_range') slot.refusal = null;
       else if (typeof verdict === 'bigint') slot.asked = { ...slot.asked, fetchOffset: verdict };
     }
-    if (mayJumpGaps && verdicts.some((verdict) => typeof verdict === 'bigint')) {
+    const jumping = outOfRange.filter((_, index) => typeof verdicts[index] === 'bigint');
+    if (mayJumpGaps && jumping.length > 0) {
       release();
       for (const slot of slots) slot.response = slot.refusal = null;
-      return fetchFromBroker(call, slots, maxWaitMs, maxBytes, false);
+      const share = await fetchFromBroker(call, slots, maxWaitMs, maxBytes, false);
+      for (const slot of jumping) bridgeGap(slot);
+      return share;
     }
   }
 
   const hasNews =
     bytes > 0 || response.errorCode !== ErrorCode.NONE || response.throttleTimeMs > 0 || slots.some(isNews);
   return { response, bytes, hasNews, release };
+}
+
+/**
+ * With no record after a gap, a client that reads to the end would never get there. An empty batch, such as
+ * compaction leaves, moves it on. It does not count as news, or kafkajs, which ignores it, would spin.
+ */
+function bridgeGap(slot: Slot): void {
+  const { response, asked } = slot;
+  if (response?.errorCode !== ErrorCode.NONE || totalBytes(response.records ?? []) > 0) return;
+  const batch = encodeBatch([], { baseOffset: asked.fetchOffset - 1n, leaderEpoch: -1, timestamp: -1n });
+  slot.response = { ...response, records: [batch] };
 }
 
 function isNews({ response, refusal }: Slot): boolean {

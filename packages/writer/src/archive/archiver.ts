@@ -149,10 +149,20 @@ export class Archiver {
     await this.#withhold(archived.filter(({ name }) => compaction.get(name) === true));
     this.#refuse(selected, compaction);
     const followed = selected.filter(({ name }) => !this.#refused.has(name));
-    await this.#context.index.markFollowed(followed.map(({ topicId }) => topicId));
+    await this.#markFollowed(followed);
     this.#stopping.signal.throwIfAborted();
     this.#follow(view, followed);
     return view;
+  }
+
+  /** Before a topic's first fetch, so that readers never give up on records that are in hand. */
+  #markFollowed(topics: readonly Topic[]): Promise<void> {
+    const moving = topics.filter(({ topicId, partitions }) =>
+      partitions.some(
+        ({ partitionIndex: partition }) => !this.#cursors.get(partitionKey({ topicId, partition }))?.isStuck,
+      ),
+    );
+    return this.#context.index.markFollowed(moving.map(({ topicId }) => topicId));
   }
 
   async #withhold(compacted: readonly Topic[]): Promise<void> {

@@ -52,6 +52,12 @@ export class Cursor {
     );
   }
 
+  /** Whether its fetches fail with no records in hand, so that readers have nothing to wait for. */
+  get isStuck(): boolean {
+    const { problem, position } = this;
+    return problem !== null && typeof position === 'object' && position.settledOffset >= position.endOffset;
+  }
+
   /** `null` until the broker has answered. */
   get lag(): number | null {
     if (this.lastStableOffset === null) return null;
