@@ -2,6 +2,7 @@ import type { Cancel } from '@hedgerow/runtime';
 import type { ReaderContext } from './context.js';
 import type { IndexGateway } from './index-gateway.js';
 import type { KnownLog } from './known-log.js';
+import { WakeOrder } from './wake-order.js';
 
 /** However many partitions are watched, polling rests this many times longer than it works. */
 const REST_FACTOR = 2;
@@ -9,6 +10,7 @@ const REST_FACTOR = 2;
 /** One poll of the high watermarks for all waiting fetches. The index has no way to notify. */
 export class LogWatcher {
   readonly #watched = new Set<KnownLog>();
+  readonly #order: WakeOrder;
   #cancelPoll: Cancel | null = null;
   #polling = false;
   #nextPollAt = 0;
@@ -17,7 +19,9 @@ export class LogWatcher {
   constructor(
     private readonly gateway: IndexGateway,
     private readonly context: ReaderContext,
-  ) {}
+  ) {
+    this.#order = new WakeOrder(context.clock);
+  }
 
   /** Resolves when one of the logs moves, the index fails, the time is up or `stop` aborts. */
   change(logs: readonly KnownLog[], timeoutMs: number, stop: AbortSignal): Promise<void> {
@@ -31,7 +35,7 @@ export class LogWatcher {
         }
         this.waiting--;
         this.#schedule();
-        resolve();
+        this.#order.wake(resolve);
       };
       const cancelTimeout = this.context.clock.after(timeoutMs, finish);
       stop.addEventListener('abort', finish);

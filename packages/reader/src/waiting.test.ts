@@ -55,7 +55,7 @@ describe('a long poll', () => {
     expect(failed.result).toEqual([{ reason: 'index' }]);
   });
 
-  it('costs the index and the store no more for 200 consumers than for one', async () => {
+  it('costs the store no more for a crowd than for one consumer, and the index one query', async () => {
     const cost = async (consumers) => {
       const { start, pass, append, index, store, reader } = atTail();
       const fetches = Array.from({ length: consumers }, () =>
@@ -63,13 +63,15 @@ describe('a long poll', () => {
       );
       await pass(100);
       append(0, [batchOf(['b'])]);
-      await pass(10);
+      await pass(20);
       expect(new Set((await Promise.all(fetches.map(({ done }) => done))).map(([{ seen }]) => seen))).toEqual(
         new Set(['1:b']),
       );
       return [index.queries, store.reads.length];
     };
-    expect(await cost(200)).toEqual(await cost(1));
+    const [queries, reads] = await cost(1);
+    expect(await cost(50)).toEqual([queries, reads]);
+    expect(await cost(500)).toEqual([queries + 1, reads]);
   });
 });
 
