@@ -68,8 +68,12 @@ export class BrokerWatermarks {
     ]);
     return due.filter((partition) => {
       const highWatermark = latest(partition);
-      if (highWatermark === undefined && partition.log.archived) return true;
-      const previousHighWatermark = this.#marks.get(partitionKey(partition))?.highWatermark ?? 0n;
+      const previous = this.#marks.get(partitionKey(partition));
+      if (highWatermark === undefined && partition.log.archived) {
+        if (previous) previous.askedAt = Number.NEGATIVE_INFINITY; // A connection to the leader can do better.
+        return true;
+      }
+      const previousHighWatermark = previous?.highWatermark ?? 0n;
       this.#marks.set(partitionKey(partition), {
         highWatermark: highWatermark ?? previousHighWatermark,
         lastStableOffset: stable(partition) ?? 0n,

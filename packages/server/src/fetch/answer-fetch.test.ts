@@ -228,6 +228,19 @@ describe('an archived partition', () => {
     ]);
   });
 
+  it('is served at a follower to a consumer with a rack, and leaves the watermarks to be asked of the leader', async () => {
+    const { broker, fetch, clock } = await rig({ archived: true });
+    broker.fetched = outOfRange;
+    const fetchWith = async (listed) => {
+      broker.listed = () => listed;
+      return fetch({ served: [0] }, { rackId: 'b' });
+    };
+    await fetchWith({ offset: 50n });
+    await clock.advance(1000);
+    expect((await fetchWith({ errorCode: NOT_LEADER })).outcomes).toEqual(['records']);
+    expect((await fetchWith({ offset: 60n })).partitions).toMatchObject([{ highWatermark: 60n }]);
+  });
+
   it('sends its consumer to the new leader', async () => {
     const { broker, fetch } = await rig({ archived: true });
     broker.listed = broker.fetched = () => ({ errorCode: NOT_LEADER });

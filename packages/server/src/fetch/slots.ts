@@ -82,8 +82,9 @@ export async function assignSlots(call: FetchCall): Promise<Slot[]> {
       log && (reason === null || reason === 'not_indexed') && (log.archived || offset === log.highWatermark);
     return needsBroker ? [{ topicId, partition, name, log, slot }] : [];
   });
-  // This broker no longer leads them. Its own answer tells the client so.
-  for (const { slot } of await server.watermarks.refresh(upstream, compared)) slot.reason = 'not_leader';
+  const notLed = await server.watermarks.refresh(upstream, compared);
+  // The broker's own answer sends the client on, unless it has a rack and so may be at a follower on purpose.
+  if (request.rackId === '') for (const { slot } of notLed) slot.reason = 'not_leader';
   for (const { slot, log } of compared) {
     if (slot.reason !== 'not_indexed') {
       if (server.watermarks.isIndexBehind(slot.place, log)) slot.reason = 'index_behind';
