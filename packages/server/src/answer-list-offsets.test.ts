@@ -44,15 +44,16 @@ describe('with an archive', () => {
   });
 
   it.each([
-    ['by time', 5000, {}],
-    ['for the earliest of an empty archive', -2, { logStartOffset: 2n }],
-  ])('does not look %s past records that an archiver may have in hand', async (_, timestamp, log) => {
+    ['by time', 5000, {}, 100n],
+    ['by a time that nothing on the broker reaches', 5000, {}, -1n],
+    ['for the earliest of an empty archive', -2, { logStartOffset: 2n }, 100n],
+  ])('does not look %s past records that an archiver may have in hand', async (_, timestamp, log, answer) => {
     const { broker, offsetAt, setLog, index } = await rig({ archived: true });
     setLog(0, log);
-    broker.listed = () => ({ offset: 100n });
+    broker.listed = (asked) => ({ offset: asked === -2n ? 100n : answer });
     expect(await offsetAt(timestamp)).toBe('error 56');
     index.lostUntil = (offset) => (offset === 2n ? 100n : null);
-    expect(await offsetAt(timestamp)).toBe(100n);
+    expect(await offsetAt(timestamp)).toBe(answer);
   });
 
   it('asks clients to retry during an outage, rather than let them skip it', async () => {

@@ -120,7 +120,7 @@ async function lookUp({ server, upstream }: Client, slots: readonly Slot[]): Pro
   }
 }
 
-/** The broker's first record is no answer while those between an archive's end and it may still be archived. */
+/** Neither the broker's first record nor "no match" holds while records before its start may still be archived. */
 async function refuseToSkip(
   { server, upstream }: Client,
   slots: readonly Slot[],
@@ -129,14 +129,16 @@ async function refuseToSkip(
   const pastArchives = slots.flatMap((slot) => {
     const { ours, place } = slot;
     if (!place || ours.kind !== 'partial' || !ours.log.archived || ours.found.offset >= 0n) return [];
-    const answer = brokersOf(slot)?.offset ?? -1n;
-    const { highWatermark: offset } = ours.log;
-    return answer > offset ? [{ ...place, offset, answer, slot }] : [];
+    const brokers = brokersOf(slot);
+    if (brokers?.errorCode !== ErrorCode.NONE) return [];
+    const [answer, offset] = [brokers.offset, ours.log.highWatermark];
+    return answer > offset || answer < 0n ? [{ ...place, offset, answer, slot }] : [];
   });
   const earliest = await askOffsets(upstream, pastArchives, OffsetTime.earliest);
   for (const each of pastArchives) {
-    const { answer, slot } = each;
-    if (answer <= (earliest(each) ?? answer) && (await mayBeInHand(server, each, answer))) {
+    const { offset, answer, slot } = each;
+    const start = earliest(each) ?? answer;
+    if (offset < start && answer <= start && (await mayBeInHand(server, each, start))) {
       slot.errorCode = ErrorCode.KAFKA_STORAGE_ERROR;
     }
   }

@@ -52,9 +52,10 @@ export class Cursor {
     );
   }
 
-  /** Whether its fetches fail with no records in hand, so that readers have nothing to wait for. */
+  /** Whether it is stopped, or its fetches fail with no records in hand, so that readers have nothing to wait for. */
   get isStuck(): boolean {
     const { problem, position } = this;
+    if (this.stoppedReason !== null) return true;
     return problem !== null && typeof position === 'object' && position.settledOffset >= position.endOffset;
   }
 
