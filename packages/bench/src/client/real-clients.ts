@@ -1,4 +1,5 @@
 import { delimiter } from 'node:path';
+import { kcatProgram } from '@hedgerow/testkit/clients';
 import { kafkaJars, run } from '@hedgerow/testkit/services';
 import type { Backlog } from '../data/loader.js';
 import { type Passes, programCommand, programPath } from '../programs/run.js';
@@ -22,8 +23,9 @@ async function timeKcat(port: number, { name, endOffsets }: Backlog): Promise<nu
   const args = ['-C', '-q', '-b', `${LOOPBACK}:${port}`, '-t', name, '-o', '0', '-f', '%p %o\n'];
   // By default librdkafka rests for a second whenever its queue is full, which would hide both servers.
   const unhurried = ['-X', 'queued.min.messages=10000000', '-X', 'queued.max.messages.kbytes=2000000'];
+  const program = await kcatProgram();
   const startedAt = performance.now();
-  const lines = await run({ program: 'kcat', args: [...args, ...unhurried, '-c', String(sum(endOffsets))] });
+  const lines = await run({ program, args: [...args, ...unhurried, '-c', String(sum(endOffsets))] });
   const seconds = (performance.now() - startedAt) / 1000;
   const positions = endOffsets.map(() => 0);
   for (const [line, partition, offset] of lines.matchAll(/(\d+) (\d+)/g)) {

@@ -14,7 +14,7 @@ import {
 
 export { type OutgoingRecord, type ProduceOptions, produceWithJava, type Transaction } from './java.js';
 export { createKafkajs } from './kafkajs.js';
-export { runKcat } from './kcat.js';
+export { kcatProgram, runKcat } from './kcat.js';
 export type { Connection, ConsumedRecord, ConsumeOptions, Position, Throughput } from './options.js';
 
 export const CLIENTS = ['kafkajs', 'kcat', 'java', 'franz-go', 'kafka-python'] as const;

@@ -7,12 +7,14 @@ import { GRACE_MS, onLines } from './program.js';
 export const installKcat = (): Promise<string> =>
   findOrUnpack('kcat', ['kcat', 'librdkafka1', 'libyajl2', 'libsasl2-2']);
 
+export const kcatProgram = async (): Promise<string> => join(await installKcat(), 'kcat');
+
 /** Runs kcat to its end, whatever its exit code. */
 export async function runKcat(
   args: readonly string[],
   { input, timeoutMs = 40_000 }: Readonly<{ input?: string | Uint8Array; timeoutMs?: number }> = {},
 ): Promise<Outcome> {
-  return new Child({ program: join(await installKcat(), 'kcat'), args, input }).wait(timeoutMs);
+  return new Child({ program: await kcatProgram(), args, input }).wait(timeoutMs);
 }
 
 function consumerArguments(options: Consumption): string[] {
@@ -54,9 +56,8 @@ async function runConsumer(
   format: string[],
   watch: (child: Child) => void,
 ): Promise<string[]> {
-  const program = join(await installKcat(), 'kcat');
   const child = new Child({
-    program,
+    program: await kcatProgram(),
     args: [...format, ...consumerArguments(options)],
     stdoutEncoding: 'latin1',
   });
