@@ -14,7 +14,8 @@ export function hotMisses(profile: 'stalls' | 'standard' | 'express'): Scenario 
     title: `Hot cache misses, \`${profile}\``,
     method:
       `${consumers} consumers fetch back to back. Each fetch seeks to a 1.2 MiB hot object of 16 partitions that its ` +
-      'reader has never read, and takes the 1 MiB of one partition from it. Unhedged is the baseline.',
+      'reader has never read, and takes the 1 MiB of one partition from it. Unhedged is the baseline. ' +
+      'Before each trial of tuned’s sweep, the others make as many unmeasured fetches.',
     async run(rig) {
       const [rounds, fetches] = rig.size([4, profile === 'stalls' ? 750 : 500], [1, 100]);
       const misses = await Misses.load(rig.loader, rig.size(9000, 200));
@@ -28,9 +29,12 @@ export function hotMisses(profile: 'stalls' | 'standard' | 'express'): Scenario 
       );
       const workload = { profile: PROFILES[profile], readBytes: bytesOf(ONE_BUSY.cycle), getsPerFetch: 1 };
       const ladder = thresholdLadder(workload, rig.seed);
-      const thresholds = await tune(rig, [readers.tuned], workload, ladder, () =>
-        rig.measure([readers.tuned], () => misses.sample(readers.tuned.port, { consumers, fetches: 1000 })),
-      );
+      const trial = { consumers, fetches: 1000 };
+      const thresholds = await tune(rig, [readers.tuned], workload, ladder, async () => {
+        // Or tuned alone would start with a full cache and compiled code.
+        for (const { port } of [readers.unhedged, readers.default]) await misses.sample(port, trial);
+        return rig.measure([readers.tuned], () => misses.sample(readers.tuned.port, trial));
+      });
       const results = await rig.compare('misses', readers, { rounds, profile }, (port) =>
         misses.sample(port, { consumers, fetches }),
       );
