@@ -45,7 +45,8 @@ export const paced: Scenario = {
   method:
     'Each consumer reads its own partition out of cold 8 MiB objects of 16 partitions: two GETs a fetch. To gather ' +
     `10,000 fetches within the baseline’s rate limit, each contender is four readers with ${CONSUMERS_PER_READER} consumers each. ` +
-    `Latency runs from request to answer. Each consumer’s first ${STARTING_FETCHES} fetches are counted apart.`,
+    `Latency runs from request to answer. Each consumer’s first ${STARTING_FETCHES} fetches are counted apart. ` +
+    'Before each trial of tuned’s sweep, the default readers make as many unmeasured fetches.',
   async run(rig) {
     const [fleetSize, rounds, fetches] = rig.size(
       [4, 2, STARTING_FETCHES + 315],
@@ -76,7 +77,11 @@ export const paced: Scenario = {
     await setThresholds(tuned, rungOf(ladder));
     const roughSpeed = await topSpeed('rough top speed', rig.size(40, 10));
     for (const readers of [tuned.slice(1), adaptive]) await run(readers, rig.size(30, 10), Infinity);
-    const thresholds = await tune(rig, tuned, WORKLOAD, ladder, () => run(tuned, 64, PACE * roughSpeed));
+    const thresholds = await tune(rig, tuned, WORKLOAD, ladder, async () => {
+      // Or tuned alone would start with compiled code.
+      await run(adaptive, 64, PACE * roughSpeed);
+      return run(tuned, 64, PACE * roughSpeed);
+    });
     const speed = await rig.size(
       () => topSpeed('top speed', 64),
       async () => roughSpeed,
