@@ -131,6 +131,18 @@ it.each([
   },
 );
 
+it('takes a consumer with a rack over a gap at the leader, since no follower can', async () => {
+  const { broker, fetch, index } = await rig({ archived: true });
+  index.lostUntil = () => 100n;
+  broker.listed = () => ({ offset: 100n });
+  broker.fetched = ({ fetchOffset }) => {
+    if (fetchOffset < 100n) return outOfRange();
+    return broker.seen('Fetch').at(-1).body.rackId ? { preferredReadReplica: 2 } : withRecords();
+  };
+  const { outcomes, partitions } = await fetch({ served: [2] }, { rackId: 'b' });
+  expect([outcomes, partitions[0].preferredReadReplica]).toEqual([['records'], -1]);
+});
+
 describe('when the store fails', () => {
   it('takes the records from the broker, in the same fetch', async () => {
     const { broker, fetch, objects } = await rig();

@@ -89,7 +89,9 @@ export async function fetchFromBroker(
     if (mayJumpGaps && jumping.length > 0) {
       release();
       for (const slot of slots) slot.response = slot.refusal = null;
-      const share = await fetchFromBroker(call, slots, maxWaitMs, maxBytes, false);
+      // With a rack, the client would be sent to a follower while still before the gap.
+      const atLeader = { ...call, request: { ...request, rackId: '' } };
+      const share = await fetchFromBroker(atLeader, slots, maxWaitMs, maxBytes, false);
       for (const slot of jumping) bridgeGap(slot);
       return share;
     }
