@@ -45,6 +45,7 @@ describe('with an archive', () => {
 
   it.each([
     ['by time', 5000, {}, 100n],
+    ['by a time that the broker’s first record does not reach', 5000, {}, 101n],
     ['by a time that nothing on the broker reaches', 5000, {}, -1n],
     ['for the earliest of an empty archive', -2, { logStartOffset: 2n }, 100n],
   ])('does not look %s past records that an archiver may have in hand', async (_, timestamp, log, answer) => {
@@ -54,6 +55,12 @@ describe('with an archive', () => {
     expect(await offsetAt(timestamp)).toBe('error 56');
     index.lostUntil = (offset) => (offset === 2n ? 100n : null);
     expect(await offsetAt(timestamp)).toBe(answer);
+  });
+
+  it('does not say "no match" when the broker won’t tell where its log starts', async () => {
+    const { broker, offsetAt } = await rig({ archived: true });
+    broker.listed = (asked) => (asked === -2n ? { errorCode: 6 } : { offset: -1n });
+    expect(await offsetAt(5000)).toBe('error 56');
   });
 
   it('asks clients to retry during an outage, rather than let them skip it', async () => {

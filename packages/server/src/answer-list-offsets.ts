@@ -120,7 +120,7 @@ async function lookUp({ server, upstream }: Client, slots: readonly Slot[]): Pro
   }
 }
 
-/** Neither the broker's first record nor "no match" holds while records before its start may still be archived. */
+/** The broker's answer, even "no match", does not hold while records before its start may still be archived. */
 async function refuseToSkip(
   { server, upstream }: Client,
   slots: readonly Slot[],
@@ -132,14 +132,13 @@ async function refuseToSkip(
     const brokers = brokersOf(slot);
     if (brokers?.errorCode !== ErrorCode.NONE) return [];
     const [answer, offset] = [brokers.offset, ours.log.highWatermark];
-    return answer > offset || answer < 0n ? [{ ...place, offset, answer, slot }] : [];
+    return answer > offset || answer < 0n ? [{ ...place, offset, slot }] : [];
   });
   const earliest = await askOffsets(upstream, pastArchives, OffsetTime.earliest);
   for (const each of pastArchives) {
-    const { offset, answer, slot } = each;
-    const start = earliest(each) ?? answer;
-    if (offset < start && answer <= start && (await mayBeInHand(server, each, start))) {
-      slot.errorCode = ErrorCode.KAFKA_STORAGE_ERROR;
+    const start = earliest(each);
+    if (start === undefined || (each.offset < start && (await mayBeInHand(server, each, start)))) {
+      each.slot.errorCode = ErrorCode.KAFKA_STORAGE_ERROR;
     }
   }
 }
