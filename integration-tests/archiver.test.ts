@@ -324,6 +324,30 @@ it('keeps readers waiting for it on a topic that has been quiet for hours, unles
   expect(await Promise.all(archives.map(lostUntil))).toEqual([null, 2n ** 63n - 1n, 2n ** 63n - 1n]);
 });
 
+it('takes no record in hand, when it regains access, until readers have been told to wait for it', async () => {
+  await createTopic('regained');
+  await send('regained', 1);
+  const allow = (operation) => ({ user: 'limited', topic: 'regained', operation });
+  await kafka.addAcls(allow('DESCRIBE'), allow('DESCRIBE_CONFIGS'));
+  const limited = await startArchiver('regained', {
+    sasl: login('PLAIN', 'limited'),
+    set: { 'reader.archive.refresh.interval.ms': 60_000 },
+  });
+  const marks = jest.spyOn(bench.index, 'markFollowed');
+  await problemOf(limited, 'regained', /^(?!.*DESCRIBE_CONFIGS).*TOPIC_AUTHORIZATION_FAILED/);
+  await eventually(() => marks.mock.lastCall?.[0].length === 0);
+
+  const commitArchive = bench.index.commitArchive.bind(bench.index);
+  let markedAtCommit: string[] | undefined;
+  jest.spyOn(bench.index, 'commitArchive').mockImplementation((...commit) => {
+    markedAtCommit ??= marks.mock.lastCall?.[0];
+    return commitArchive(...commit);
+  });
+  await kafka.addAcls(allow('READ'));
+  const { topicId } = await archivedUpTo('regained', 2);
+  expect(markedAtCommit).toEqual([topicId]);
+});
+
 it('applies retention by size', async () => {
   await createTopic('kept');
   await send('kept', 10, { bytes: 300_000 });

@@ -149,20 +149,22 @@ export class Archiver {
     await this.#withhold(archived.filter(({ name }) => compaction.get(name) === true));
     this.#refuse(selected, compaction);
     const followed = selected.filter(({ name }) => !this.#refused.has(name));
-    await this.#markFollowed(followed);
+    const marked = await this.#markFollowed(followed);
     this.#stopping.signal.throwIfAborted();
-    this.#follow(view, followed);
+    this.#follow(view, followed, marked);
     return view;
   }
 
   /** Before a topic's first fetch, so that readers never give up on records that are in hand. */
-  #markFollowed(topics: readonly Topic[]): Promise<void> {
+  async #markFollowed(topics: readonly Topic[]): Promise<Set<string>> {
     const moving = topics.filter(({ topicId, partitions }) =>
       partitions.some(
         ({ partitionIndex: partition }) => !this.#cursors.get(partitionKey({ topicId, partition }))?.isStuck,
       ),
     );
-    return this.#context.index.markFollowed(moving.map(({ topicId }) => topicId));
+    const topicIds = moving.map(({ topicId }) => topicId);
+    await this.#context.index.markFollowed(topicIds);
+    return new Set(topicIds);
   }
 
   async #withhold(compacted: readonly Topic[]): Promise<void> {
@@ -197,7 +199,7 @@ export class Archiver {
     this.#refused = refused;
   }
 
-  #follow(view: ClusterView, topics: readonly Topic[]): void {
+  #follow(view: ClusterView, topics: readonly Topic[], marked: ReadonlySet<string>): void {
     const clusterId = view.clusterId ?? '';
     const archives = new Map(this.#archives.map((archive) => [partitionKey(archive), archive]));
     const led = new Map(view.brokers.map(({ nodeId }) => [nodeId, new Set<Cursor>()]));
@@ -208,6 +210,7 @@ export class Archiver {
         const cursor =
           this.#cursors.get(key) ?? new Cursor({ topicId, partition, topicName, clusterId }, this.#context);
         cursors.set(key, cursor);
+        cursor.isMarked = marked.has(topicId);
         cursor.follow(leaderEpoch, archives.get(key));
         if (!led.get(leaderId)?.add(cursor)) cursor.fail('The partition has no leader');
       }

@@ -31,6 +31,10 @@ export class Cursor {
   lastStableOffset: bigint | null = null;
   stoppedReason: string | null = null;
   problem: string | null = null;
+  /** Whether the index tells readers to wait for this topic. Until it does, no record may be taken in hand. */
+  isMarked = false;
+  /** Whether the broker has answered a fetch since the last failure. */
+  isReadable = false;
   #settledOffset = 0n;
   #failures = 0;
   #retryAt = 0;
@@ -48,6 +52,7 @@ export class Cursor {
     return (
       this.stoppedReason === null &&
       this.position !== 'stale' &&
+      (this.isMarked || this.isStuck) &&
       this.dependencies.clock.now() >= this.#retryAt
     );
   }
@@ -56,7 +61,8 @@ export class Cursor {
   get isStuck(): boolean {
     const { problem, position } = this;
     if (this.stoppedReason !== null) return true;
-    return problem !== null && typeof position === 'object' && position.settledOffset >= position.endOffset;
+    if (problem === null || this.isReadable) return false;
+    return typeof position === 'object' && position.settledOffset >= position.endOffset;
   }
 
   /** `null` until the broker has answered. */
@@ -93,6 +99,7 @@ export class Cursor {
   fail(problem: string): boolean {
     const delayMs = Math.min(FIRST_BACKOFF_MS * 2 ** this.#failures++, MAX_BACKOFF_MS);
     this.#retryAt = this.dependencies.clock.now() + delayMs;
+    this.isReadable = false;
     this.#doubt();
     const isNews = problem !== this.problem;
     this.problem = problem;

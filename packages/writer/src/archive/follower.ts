@@ -162,6 +162,11 @@ export class Follower {
     if (answer.errorCode === ErrorCode.OFFSET_OUT_OF_RANGE) return 'outOfRange';
     if (answer.errorCode !== 0) throw new Error(errorName(answer.errorCode));
     cursor.lastStableOffset = answer.lastStableOffset;
+    cursor.isReadable = true;
+    if (!cursor.isMarked) {
+      this.context.requestRefresh();
+      return 'idle';
+    }
     const records = answer.records?.[0] ?? NO_RECORDS;
     const starts = checkedBatches(records);
     const [first] = starts;
