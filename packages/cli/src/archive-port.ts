@@ -1,5 +1,5 @@
 import { type BatchIndex, type OwnIndex, openOwnIndex } from '@hedgerow/control-plane';
-import { repeat } from '@hedgerow/runtime';
+import { reasonOf, repeat, throttled } from '@hedgerow/runtime';
 import type { ArchivePort } from '@hedgerow/server';
 import type { Service } from './service.js';
 
@@ -25,6 +25,8 @@ export function openArchivePort(service: Service, index: BatchIndex): ArchivePor
     });
   }
 
+  const warnOfGaps = throttled(clock, (fields) => logger.warn(fields, 'Could not look up an archive’s gaps'));
+
   // Opened at the first trim, so that a reader whose clients never delete can do with SELECT alone.
   let writable: Promise<OwnIndex> | undefined;
   onStop(async () => {
@@ -34,7 +36,10 @@ export function openArchivePort(service: Service, index: BatchIndex): ArchivePor
   return {
     mayHold: (name) => includesTopic(name) || (archived?.has(name) ?? true),
     lostUntil: (partition, offset) =>
-      index.lostUntil(partition, offset, clock.epochMs() - ARCHIVER_SILENCE_MS),
+      index.lostUntil(partition, offset, clock.epochMs() - ARCHIVER_SILENCE_MS).catch((error: unknown) => {
+        warnOfGaps({ reason: reasonOf(error) });
+        return null;
+      }),
     async trim(partition, offset) {
       const [log] = await index.confirmLogs([partition]);
       if (!log?.archived) return null;

@@ -13,7 +13,7 @@ import type { Upstream } from './upstream.js';
 export type ArchivePort = Readonly<{
   /** Gives the archive's new start, or `null` if the partition has no archive. */
   trim: (partition: PartitionId, offset: bigint) => Promise<bigint | null>;
-  /** The end of the offsets, past the archive's own end, that will never be archived. `null` if it has passed `offset`. */
+  /** The end of the offsets, past the archive's own end, that will never be archived. `null` if unknown, or it has passed `offset`. */
   lostUntil: (partition: PartitionId, offset: bigint) => Promise<bigint | null>;
   /** Whether a topic could have an archive. Asked only when the index is down and never said. */
   mayHold: (topicName: string) => boolean;

@@ -60,6 +60,6 @@ export async function mayBeInHand(
   place: Place,
   brokerStart: bigint,
 ): Promise<boolean> {
-  const lostUntil = await archive?.lostUntil(place, place.offset).catch(() => null);
+  const lostUntil = await archive?.lostUntil(place, place.offset);
   return (lostUntil ?? 0n) < brokerStart;
 }
