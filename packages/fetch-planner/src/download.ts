@@ -65,6 +65,7 @@ export class Download {
     } else if (chunks) {
       extent.download = null;
       for (const chunk of chunks) extent.fill(extent.filledTo, chunk);
+      tier.free(chunks);
     } else {
       lane.submit(this.#job, extent.demanded);
     }

@@ -124,6 +124,7 @@ describe('the cold lane', () => {
 describe('a shared tier', () => {
   const tier = (found) => ({
     lookup: jest.fn(async () => found),
+    free: (parts) => parts.map((part) => part.fill(0)),
     publish: jest.fn(),
     abandon: jest.fn(),
     discard: jest.fn(),

@@ -13,6 +13,8 @@ export interface SharedTier {
    * miss it takes the lease, so the caller must then call `publish` or `abandon`.
    */
   lookup(block: BlockId, patienceMs: number, signal: AbortSignal): Promise<readonly Uint8Array[] | null>;
+  /** Frees what `lookup` gave, once it has been copied. */
+  free(parts: readonly Uint8Array[]): void;
   /** Copies `bytes` before it returns, since the caller goes on to change them, and ends the lease. */
   publish(block: BlockId, bytes: Uint8Array): void;
   /** Ends the lease, if this reader holds it, with nothing stored. */

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { BlockId } from '@hedgerow/fetch-planner';
+import { freeBytes } from '@hedgerow/runtime';
 import { crc32c } from '@node-rs/crc32';
 
 /** Redis serves one command at a time, so a large value would hold up every other reader. */
@@ -48,6 +49,11 @@ export function unseal(chunk: Chunk, value: Buffer): Uint8Array | null {
   if (value.length !== sealedBytes(chunk)) return null;
   const payload = value.subarray(CHECKSUM_BYTES);
   return value.readUInt32BE() === checksumOf(chunk, payload) ? payload : null;
+}
+
+/** Frees the value that `unseal` took this from. */
+export function freeUnsealed({ buffer, byteOffset, length }: Uint8Array): void {
+  freeBytes(new Uint8Array(buffer, byteOffset - CHECKSUM_BYTES, CHECKSUM_BYTES + length));
 }
 
 /** The key names the store, the object, the range and the position, so an intact chunk in the wrong place fails. */

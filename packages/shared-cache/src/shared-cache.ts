@@ -9,7 +9,7 @@ import {
   type Telemetry,
 } from '@hedgerow/metrics';
 import { type Clock, type Logger, type MemoryBudget, sleep } from '@hedgerow/runtime';
-import { type BlockLayout, digestOf, layoutOf } from './block-layout.js';
+import { type BlockLayout, digestOf, freeUnsealed, layoutOf } from './block-layout.js';
 import { BlockTransfers } from './block-transfers.js';
 import { LeaseWaiters } from './lease-waiters.js';
 import { RedisLink } from './redis-link.js';
@@ -99,6 +99,10 @@ class RedisCache implements SharedCache {
     this.#metrics.lookupDuration.record((clock.now() - startedAtMs) / 1000, { outcome });
     if (parts) this.#metrics.bytes.add(layout.bytes, { direction: 'read' });
     return parts ?? null;
+  }
+
+  free(parts: readonly Uint8Array[]): void {
+    for (const part of parts) freeUnsealed(part);
   }
 
   publish(block: BlockId, bytes: Uint8Array): void {
