@@ -7,9 +7,14 @@ const common = {
 
 export default {
   testTimeout: 60_000,
-  globalSetup: '<rootDir>/packages/testkit/jest-global-setup.mjs',
+  globalSetup: '<rootDir>/tools/testkit/jest-global-setup.mjs',
   projects: [
-    { ...common, displayName: 'unit', roots: ['<rootDir>/packages'], testMatch: ['**/*.test.ts'] },
+    {
+      ...common,
+      displayName: 'unit',
+      roots: ['<rootDir>/packages', '<rootDir>/tools'],
+      testMatch: ['**/*.test.ts'],
+    },
     {
       ...common,
       displayName: 'integration',

@@ -7,7 +7,7 @@ const TIMEOUT_MS = 400_000;
 function campaign(...args: string[]) {
   return new Child({
     program: process.execPath,
-    args: ['--import', 'tsx', 'packages/campaign/src/main.ts', ...args],
+    args: ['--import', 'tsx', 'tools/campaign/src/main.ts', ...args],
     cwd: repoRoot,
     // The logs of a planted failure are not worth keeping.
     env: args.includes('--plant') ? { TMPDIR: tempDir('campaign') } : {},

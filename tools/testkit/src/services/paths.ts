@@ -5,14 +5,14 @@ import { dirname, join } from 'node:path';
 
 // By the working directory, as neither import.meta nor __dirname exists under both jest and tsx.
 function findRoot(directory: string): string {
-  if (existsSync(join(directory, 'packages/testkit/package.json'))) return directory;
+  if (existsSync(join(directory, 'tools/testkit/package.json'))) return directory;
   if (dirname(directory) === directory) throw new Error('Run this from inside the Hedgerow repository.');
   return findRoot(dirname(directory));
 }
 
 export const repoRoot: string = findRoot(process.cwd());
 export const servicesDir: string = join(repoRoot, '.services');
-export const programsDir: string = join(repoRoot, 'packages/testkit/programs');
+export const programsDir: string = join(repoRoot, 'tools/testkit/programs');
 
 /** The text of all files in a directory, to tell when a program must be built again. */
 export function sourcesIn(directory: string): string {

@@ -13,7 +13,7 @@ it('ends a server when the process that started it is killed', async () => {
     program: process.execPath,
     args: ['-e', `net.createServer().listen(${port}, '127.0.0.1')`],
   };
-  const script = `import('./packages/testkit/src/services/child.ts').then(({ Child }) => {
+  const script = `import('./tools/testkit/src/services/child.ts').then(({ Child }) => {
     new Child(${JSON.stringify(server)});
     setInterval(() => {}, 1000);
   })`;

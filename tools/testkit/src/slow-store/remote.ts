@@ -9,7 +9,7 @@ export type RemoteServer = SlowStoreControls & Readonly<{ pid: number; listen(po
 
 export function forkServer(upstream: string | undefined): RemoteServer {
   const child = fork(
-    join(repoRoot, 'packages/testkit/src/slow-store/child-main.ts'),
+    join(repoRoot, 'tools/testkit/src/slow-store/child-main.ts'),
     upstream ? [upstream] : [],
     {
       cwd: repoRoot,

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { type Command, repoRoot } from '@hedgerow/testkit/services';
 
 export function programPath(file: string): string {
-  return join(repoRoot, 'packages/bench/src/programs', file);
+  return join(repoRoot, 'tools/bench/src/programs', file);
 }
 
 /** One of the TypeScript programs in this folder, which takes its job as JSON. */

@@ -6,7 +6,7 @@ import '../../scripts/offline.cjs';
 /** Installs the servers and clients of the selected test files, so that no test's time limit pays for that. */
 export default function installServices({ rootDir, testPathPatterns }) {
   const selection = testPathPatterns.toExecutor({ rootDir });
-  const files = ['integration-tests', 'packages']
+  const files = ['integration-tests', 'packages', 'tools']
     .flatMap((top) =>
       readdirSync(join(rootDir, top), { recursive: true }).map((name) => join(rootDir, top, name)),
     )
@@ -16,7 +16,7 @@ export default function installServices({ rootDir, testPathPatterns }) {
   // Under tsx, because jest does not map the sources' `.js` imports in a global set-up.
   const variables = execFileSync(
     process.execPath,
-    ['--import', 'tsx', 'packages/testkit/src/setup/main.ts', ...files],
+    ['--import', 'tsx', 'tools/testkit/src/setup/main.ts', ...files],
     {
       cwd: rootDir,
       stdio: ['ignore', 'pipe', 'inherit'],

@@ -54,7 +54,7 @@ const SETTINGS: Properties = {
 };
 
 function start(command: 'dev' | 'serve' | 'archive', properties: Properties): Promise<Hedgerow> {
-  const nodeArgs = ['--expose-gc', '--import', join(repoRoot, 'packages/campaign/src/probe.mjs')];
+  const nodeArgs = ['--expose-gc', '--import', join(repoRoot, 'tools/campaign/src/probe.mjs')];
   return startHedgerow(command, { ...SETTINGS, ...properties }, { nodeArgs });
 }
 
