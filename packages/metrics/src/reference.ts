@@ -1,9 +1,10 @@
 import { archiveInstruments } from './archive-instruments.js';
 import type { Definition, InstrumentTable } from './instrument-table.js';
 import { plannerInstruments } from './planner-instruments.js';
+import { processInstruments } from './process-instruments.js';
 import { withUnitSuffix } from './prometheus.js';
 import { readerInstruments } from './reader-instruments.js';
-import { processInstruments, serverInstruments } from './server-instruments.js';
+import { serverInstruments } from './server-instruments.js';
 import { sharedCacheInstruments } from './shared-cache-instruments.js';
 
 const SECTIONS: Readonly<Record<string, InstrumentTable>> = {

@@ -2,15 +2,21 @@ import type { Socket } from 'node:net';
 import { type BrokerSettings, type LimitSettings, type ListenerSettings, usesSasl } from '@hedgerow/config';
 import { createInstruments, serverInstruments, type Telemetry } from '@hedgerow/metrics';
 import type { Reader } from '@hedgerow/reader';
-import { type Cancel, type Clock, type Logger, MemoryBudget, reasonOf, throttled } from '@hedgerow/runtime';
+import {
+  type Cancel,
+  type Clock,
+  type Logger,
+  type MemoryBudget,
+  reasonOf,
+  throttled,
+} from '@hedgerow/runtime';
 import { BrokerDialer } from './broker-dialer.js';
 import { BrokerDirectory } from './broker-directory.js';
-import { BrokerWatermarks } from './broker-watermarks.js';
 import { ClientConnection } from './client-connection.js';
 import type { ArchivePort, ServerContext } from './context.js';
+import { createContext, resizeContext } from './create-context.js';
 import { describeBroker } from './describe-broker.js';
 import { Listeners } from './listeners.js';
-import { partitionRoomFor } from './partition-gate.js';
 
 export type ServerOptions = Readonly<{
   listener: ListenerSettings;
@@ -27,7 +33,6 @@ export type ServerOptions = Readonly<{
 /** `standIn` is the port of a connection that went to any broker, because its own was not known. */
 type Tracked = { done: Promise<void>; standIn: number | null };
 
-const FRAME_SHARE = 1 / 4;
 const SWEEP_INTERVAL_MS = 500;
 const DISCOVERY_INTERVAL_MS = 10_000;
 
@@ -67,16 +72,7 @@ export class Server {
       clock,
       logger,
     });
-    const watermarks = new BrokerWatermarks(clock);
-    const shared = { reader, archive, limits, memory, clock, logger, telemetry, instruments };
-    this.#context = {
-      ...shared,
-      directory,
-      watermarks,
-      frameRoom: new MemoryBudget(memory.limitBytes * FRAME_SHARE),
-      partitionRoom: new MemoryBudget(partitionRoomFor(limits)),
-      grantsRevokedAt: Number.NEGATIVE_INFINITY,
-    };
+    this.#context = createContext({ ...options, directory, instruments });
     instruments.connections.addCallback((result) => result.observe(this.#listeners.connections));
     instruments.brokerUp.addCallback((result) => result.observe(Number(this.#brokerAnswers)));
   }
@@ -100,10 +96,7 @@ export class Server {
 
   /** Call it once the memory budget has its new size. */
   resize(limits: LimitSettings): void {
-    const context = this.#context;
-    context.limits = limits;
-    context.frameRoom.resize(context.memory.limitBytes * FRAME_SHARE);
-    context.partitionRoom.resize(partitionRoomFor(limits));
+    resizeContext(this.#context, limits);
   }
 
   /** Takes no more clients, answers what has been asked, and cuts off whatever is left after `graceMs`. */

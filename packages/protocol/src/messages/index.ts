@@ -1,17 +1,9 @@
-export { CreatePartitions, CreateTopics, DeleteRecords, DeleteTopics, DescribeConfigs } from './admin.js';
-export { ApiVersions } from './api-versions.js';
-export { DescribeCluster, FindCoordinator, Metadata } from './cluster.js';
-export { Fetch } from './fetch.js';
-export { OffsetCommit, OffsetFetch } from './group-offsets.js';
-export {
-  DeleteGroups,
-  DescribeGroups,
-  Heartbeat,
-  JoinGroup,
-  LeaveGroup,
-  ListGroups,
-  SyncGroup,
-} from './groups.js';
+export * from './admin.js';
+export * from './api-versions.js';
+export * from './cluster.js';
+export * from './fetch.js';
+export * from './group-offsets.js';
+export * from './groups.js';
 export { ListOffsets, OffsetForLeaderEpoch } from './offsets.js';
-export { InitProducerId, Produce } from './produce.js';
-export { SaslAuthenticate, SaslHandshake } from './sasl.js';
+export * from './produce.js';
+export * from './sasl.js';
