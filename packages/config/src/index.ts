@@ -1,7 +1,7 @@
 export { formatAddress, usesSasl } from './addresses.js';
+export type { Command } from './commands.js';
 export { type EffectiveSetting, keysNeedingRestart } from './effective.js';
 export {
-  type Command,
   defaultPlannerSettings,
   defaultReaderSettings,
   type LoadedConfig,

@@ -1,3 +1,5 @@
+import { isLoopback, usesSasl } from './addresses.js';
+import { type Command, NEEDS, type Needs } from './commands.js';
 import { type EffectiveSetting, listEffective } from './effective.js';
 import { type Findings, readEntries } from './entries.js';
 import { isKey } from './keys/table.js';
@@ -14,8 +16,6 @@ import { devSettings, janitorSettings, produceSettings } from './sections/writin
 import type { ArchiveSettings, Config, PlannerSettings, ReaderSettings } from './settings.js';
 import { reportUnknownKeys } from './unknown-keys.js';
 import { Values } from './values.js';
-
-export type Command = 'dev' | 'serve' | 'archive' | 'trim' | 'check' | 'explain';
 
 export type LoadOptions = Readonly<{
   file?: string;
@@ -50,9 +50,10 @@ export function loadConfig({ file, overrides, command, env }: LoadOptions): Load
 }
 
 function buildConfig(values: Values, command: Command): Config {
-  const index = indexSettings(values);
+  const needs: Needs = NEEDS[command];
+  const index = indexSettings(needs.index === 'none' ? values.quietly() : values);
   const besideInkless = index.kind === 'postgres' && index.owner === 'inkless';
-  if (besideInkless) refuseWriting(values, command);
+  if (besideInkless && needs.index !== 'any') refuseInkless(values, command);
   const storage = storageSettings(values, besideInkless);
   // Beside Inkless the broker does all the writing, so the keys for that are its business.
   const writingValues = besideInkless ? values.quietly() : values;
@@ -64,8 +65,8 @@ function buildConfig(values: Values, command: Command): Config {
     reader: readerSettings(values),
     storage,
     index,
-    redis: command === 'archive' || command === 'trim' ? null : redisSettings(values),
-    archive: archiveFor(values, command),
+    redis: needs.redis ? redisSettings(values) : null,
+    archive: archiveFor(values, needs),
     produce: produceSettings(writingValues),
     janitor: janitorSettings(writingValues),
     dev: devSettings(values),
@@ -76,37 +77,46 @@ function buildConfig(values: Values, command: Command): Config {
   };
 }
 
-function refuseWriting(values: Values, command: Command): void {
-  if (command !== 'dev' && command !== 'archive' && command !== 'trim') return;
+function refuseInkless(values: Values, command: Command): void {
   const key = values.setKeysUnder('inkless.control.plane.')[0] ?? 'diskless.storage.system.enable';
   values.findings.problems.push({
     key,
     origin: values.entries.get(key)?.origin,
-    message: `${command} writes to its index, and Hedgerow never writes to Inkless's. Use serve, or a file that names another database under reader.index.*`,
+    message: `${command} works on an index of Hedgerow's own, and Hedgerow never writes to Inkless's. Use serve, or a file that names another database under reader.index.*`,
   });
 }
 
 function networkSettings(values: Values, command: Command): Pick<Config, 'listener' | 'broker' | 'http'> {
-  const listens = command === 'dev' || command === 'serve' || command === 'check';
+  const needs: Needs = NEEDS[command];
+  const listens = needs.listener !== 'none';
+  if (needs.listener === 'loopback') requireLoopback(values, command);
   const listener = listenerSettings(values, listens);
   const http = values.get('reader.http.listener');
   if (listens) checkPortIsSpare(values, listener, http, 'reader.http.listener');
-  if (command === 'dev') checkForDev(values, listener);
+  if (needs.listener === 'builtIn') checkForDev(values, listener);
 
-  const inspects = command === 'check' || command === 'explain';
-  const broker =
-    command === 'serve' || (inspects && namesBroker(values)) ? brokerSettings(values) : undefined;
+  const hasBroker = needs.broker === 'required' || (needs.broker === 'optional' && namesBroker(values));
+  const broker = hasBroker ? brokerSettings(values) : undefined;
   if (broker && listens) checkAgainstBroker(values, listener, broker);
   return { listener, http, ...(broker && { broker }) };
 }
 
-function archiveFor(values: Values, command: Command): ArchiveSettings {
+function requireLoopback(values: Values, command: Command): void {
+  const { protocol, address } = values.get('reader.listeners');
+  if (isLoopback(address.host) && !usesSasl(protocol)) return;
+  values.fail(
+    'reader.listeners',
+    `must be on loopback and without SASL for ${command}, which has no logins and would let anyone read the whole archive. Use PLAINTEXT://127.0.0.1:${address.port}`,
+  );
+}
+
+function archiveFor(values: Values, { archiver }: Needs): ArchiveSettings {
   const archive = archiveSettings(values);
   const hasTopics = archive.topics.length > 0;
-  if (command === 'archive' && !hasTopics)
-    values.fail('reader.archive.topics', 'is required: name the topics to archive');
-  const required = command === 'archive';
-  const broker = required || (command === 'check' && hasTopics) ? archiveBroker(values, required) : undefined;
+  const required = archiver === 'required';
+  if (required && !hasTopics) values.fail('reader.archive.topics', 'is required: name the topics to archive');
+  const broker =
+    required || (archiver === 'optional' && hasTopics) ? archiveBroker(values, required) : undefined;
   return { ...archive, ...(broker && { broker }) };
 }
 
