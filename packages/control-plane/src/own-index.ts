@@ -6,6 +6,8 @@ export type Topic = Readonly<{
   name: string;
   partitionCount: number;
   logAppendTime: boolean;
+  /** The topic's settings as clients gave them. */
+  settings: Readonly<Record<string, string>>;
 }>;
 
 export type GroupOffset = PartitionId &
@@ -70,6 +72,8 @@ export type Gap = PartitionId & Readonly<{ startOffset: bigint; endOffset: bigin
 export type Retention = Readonly<{
   maxAgeMs: number;
   maxBytes: number;
+  /** Another cluster that shares the index may have topics of the same names. */
+  clusterId: string;
   /** Archivers that share an index may keep their topics for different times. */
   includesTopic: (name: string) => boolean;
 }>;
@@ -80,7 +84,11 @@ export interface OwnIndex extends BatchIndex {
   readonly id: string;
 
   /** `null` when the name is taken. */
-  createTopic(topic: Omit<Topic, 'topicId'> & Readonly<{ topicId?: string }>): Promise<Topic | null>;
+  createTopic(
+    topic: Omit<Topic, 'topicId' | 'settings'> & Partial<Pick<Topic, 'topicId' | 'settings'>>,
+  ): Promise<Topic | null>;
+  /** Replaces all of the topic's settings. `null` when it is unknown. */
+  setTopicSettings(topicId: string, settings: Topic['settings']): Promise<Topic | null>;
   listTopics(): Promise<Topic[]>;
   /** Grows the topic to `partitionCount`. `null` when it is unknown or already has that many. */
   addPartitions(topicId: string, partitionCount: number): Promise<Topic | null>;

@@ -44,6 +44,15 @@ const MIGRATIONS: readonly ((dialect: Dialect) => string[])[] = [
       committed_offset bigint NOT NULL, leader_epoch integer NOT NULL, metadata text,
       PRIMARY KEY (group_id, topic_id, partition))`,
   ],
+  () => [
+    "ALTER TABLE topics ADD COLUMN settings text NOT NULL DEFAULT '{}'",
+    'ALTER TABLE logs ADD COLUMN open_gaps text',
+    'ALTER TABLE logs ADD COLUMN accepted_until bigint NOT NULL DEFAULT 0',
+    'ALTER TABLE logs ADD COLUMN revision bigint NOT NULL DEFAULT 0',
+    // Consumers were already sent across the gaps that version 1 recorded.
+    `UPDATE logs SET accepted_until = COALESCE(
+      (SELECT max(end_offset) FROM gaps WHERE topic_id = logs.topic_id AND partition = logs.partition), 0)`,
+  ],
 ];
 
 export const MARKER_TABLE = 'hedgerow_index';

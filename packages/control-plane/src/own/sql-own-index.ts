@@ -55,6 +55,10 @@ export class SqlOwnIndex extends SqlBatchIndex implements OwnIndex {
     return topics.createTopic(this.#database, topic);
   }
 
+  setTopicSettings(topicId: string, settings: Topic['settings']): Promise<Topic | null> {
+    return topics.setTopicSettings(this.#database, topicId, settings);
+  }
+
   listTopics(): Promise<Topic[]> {
     return topics.listTopics(this.#database);
   }
@@ -170,6 +174,7 @@ export class SqlOwnIndex extends SqlBatchIndex implements OwnIndex {
     if (retention.maxAgeMs === Infinity && retention.maxBytes === Infinity) return;
     await dropPendingRows(this.#database, this.#clock); // Sizes count rows that are still to be dropped.
     for (const archive of await this.listArchives()) {
+      if (archive.clusterId !== retention.clusterId) continue;
       if (archive.stoppedReason !== null || !retention.includesTopic(archive.topicName)) continue;
       const offset = await retainedFrom(this.#database, archive, retention, this.#clock.epochMs());
       if (offset > archive.logStartOffset) await this.trim(archive, offset);

@@ -11,7 +11,7 @@ import {
   type Row,
 } from '../sql/database.js';
 
-const TOPIC_COLUMNS = 'topic_id, topic_name, partition_count, timestamp_type';
+const TOPIC_COLUMNS = 'topic_id, topic_name, partition_count, timestamp_type, settings';
 const NEW_LOG_COLUMNS: Columns = {
   ...PARTITION_COLUMNS,
   topic_name: 'text',
@@ -27,12 +27,13 @@ const FOLLOWED_RENEWAL_MS = 5 * 60 * 1000;
 /** Only an archive has a cluster. */
 type NewLog = PartitionId & Readonly<{ topicName: string; startOffset: bigint; clusterId?: string }>;
 
-function topicOf([topicId, name, partitionCount, timestampType]: Row): Topic {
+function topicOf([topicId, name, partitionCount, timestampType, settings]: Row): Topic {
   return {
     topicId: String(topicId),
     name: String(name),
     partitionCount: Number(partitionCount),
     logAppendTime: Number(timestampType) === 1,
+    settings: JSON.parse(String(settings)),
   };
 }
 
@@ -93,9 +94,24 @@ export function createTopic(
   database: Database,
   topic: Parameters<OwnIndex['createTopic']>[0],
 ): Promise<Topic | null> {
-  const { topicId = randomUUID(), name, partitionCount, logAppendTime } = topic;
-  const sql = 'INSERT INTO topics VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING';
-  return changeTopic(database, sql, [topicId, name, partitionCount, Number(logAppendTime)]);
+  const { topicId = randomUUID(), name, partitionCount, logAppendTime, settings = {} } = topic;
+  const sql = 'INSERT INTO topics VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING';
+  return changeTopic(database, sql, [
+    topicId,
+    name,
+    partitionCount,
+    Number(logAppendTime),
+    JSON.stringify(settings),
+  ]);
+}
+
+export function setTopicSettings(
+  database: Database,
+  topicId: string,
+  settings: Topic['settings'],
+): Promise<Topic | null> {
+  const sql = 'UPDATE topics SET settings = $2 WHERE topic_id = $1';
+  return changeTopic(database, sql, [topicId, JSON.stringify(settings)]);
 }
 
 export function addPartitions(

@@ -259,6 +259,19 @@ export function describeOwnIndex(freshSettings: () => Promise<IndexSettings>) {
       expect((await index.createTopic(spec))?.topicId).toMatch(new RegExp(`^(?!${log.topicId})`));
     });
 
+    it('remembers a topic’s settings', async () => {
+      const settings = { 'cleanup.policy': 'compact', odd: '\0"' };
+      const topic = await index.createTopic({
+        name: randomUUID(),
+        partitionCount: 1,
+        logAppendTime: false,
+        settings,
+      });
+      expect(topic?.settings).toEqual(settings);
+      await index.setTopicSettings(topic?.topicId as string, { 'retention.ms': '5' });
+      expect(await index.listTopics()).toContainEqual({ ...topic, settings: { 'retention.ms': '5' } });
+    });
+
     it('keeps group offsets, whatever their text, until the group or the topic goes', async () => {
       const [log, other] = [await newLog(), await newLog()];
       const group = "a\0'$1 é";
@@ -396,12 +409,35 @@ export function describeOwnIndex(freshSettings: () => Promise<IndexSettings>) {
         await archive(log, from, from + 9n);
       }
       const includesTopic = () => true;
-      await index.enforceRetention({ maxAgeMs: 1, maxBytes: 1, includesTopic: (name) => name !== 'orders' });
-      await index.enforceRetention({ maxAgeMs: Infinity, maxBytes: 250, includesTopic });
+      await index.enforceRetention({
+        clusterId: 'east',
+        maxAgeMs: 1,
+        maxBytes: 1,
+        includesTopic: (name) => name !== 'orders',
+      });
+      await index.enforceRetention({ clusterId: 'east', maxAgeMs: Infinity, maxBytes: 250, includesTopic });
       expect(await spans(log)).toEqual(['10-19', '20-29', '30-39']);
-      await index.enforceRetention({ maxAgeMs: HOUR_MS, maxBytes: Infinity, includesTopic });
+      await index.enforceRetention({
+        clusterId: 'east',
+        maxAgeMs: HOUR_MS,
+        maxBytes: Infinity,
+        includesTopic,
+      });
       expect(await spans(log)).toEqual(['20-29', '30-39']);
       expect(await spans(produced)).toEqual(['0-9']);
+    });
+
+    it('keeps another cluster’s topic of the same name out of retention', async () => {
+      const log = await newArchive();
+      await archive(log, 0n, 9n);
+      nowMs += HOUR_MS;
+      await index.enforceRetention({
+        clusterId: 'west',
+        maxAgeMs: 1,
+        maxBytes: 1,
+        includesTopic: () => true,
+      });
+      expect(await spans(log)).toEqual(['0-9']);
     });
   });
 

@@ -42,6 +42,7 @@ export class Archiver {
   readonly #janitor: Janitor;
   readonly #stopping = new AbortController();
   readonly #followers = new Map<number, Follower>();
+  #clusterId = '';
   #tasks: Promise<void>[] = [];
   #cursors = new Map<string, Cursor>();
   #refused = new Map<string, RefusedTopic>();
@@ -84,7 +85,9 @@ export class Archiver {
     };
     this.#tasks = [
       this.#keepRefreshing(),
-      repeat(this.#context, schedule, () => this.#context.index.enforceRetention(retention)),
+      repeat(this.#context, schedule, () =>
+        this.#context.index.enforceRetention({ ...retention, clusterId: this.#clusterId }),
+      ),
     ];
     this.#janitor.start();
   }
@@ -133,6 +136,7 @@ export class Archiver {
 
   async #refresh(): Promise<ClusterView> {
     const view = await this.#cluster.describe();
+    this.#clusterId = view.clusterId ?? '';
     const selected = view.topics.filter(
       (topic): topic is Topic =>
         topic.name !== null && !topic.isInternal && this.#settings.archive.includesTopic(topic.name),
