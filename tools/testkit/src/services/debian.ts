@@ -1,10 +1,10 @@
-import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { findOnPath, installOnce, runTool } from './install.js';
 
-const wrapperFor = (program: string): string => `#!/bin/sh
+const wrapperFor = (path: string): string => `#!/bin/sh
 root=$(dirname "$0")/..
-LD_LIBRARY_PATH=$(echo "$root"/usr/lib/*-linux-gnu) exec "$root/usr/bin/${program}" "$@"
+LD_LIBRARY_PATH=$(echo "$root"/usr/lib/*-linux-gnu) exec "$root/${path}" "$@"
 `;
 
 /** With package lists of its own, so that it needs no root and changes nothing outside `root`. */
@@ -19,7 +19,8 @@ async function unpack(root: string, program: string, packages: readonly string[]
   }
   rmSync(cwd, { recursive: true });
   mkdirSync(join(root, 'bin'), { recursive: true });
-  writeFileSync(join(root, 'bin', program), wrapperFor(program), { mode: 0o755 });
+  const path = `usr/${existsSync(join(root, 'usr/sbin', program)) ? 'sbin' : 'bin'}/${program}`;
+  writeFileSync(join(root, 'bin', program), wrapperFor(path), { mode: 0o755 });
 }
 
 /** The directory that holds a program: the machine's own, or else the one in these Debian packages. */

@@ -2,6 +2,7 @@ export { type Certificates, createCertificates, type Identity } from './certific
 export { Child, type Command, type Outcome, run } from './child.js';
 export { describeWith } from './describe-with.js';
 export { eventually } from './eventually.js';
+export { type Haproxy, type HaproxyBackend, startHaproxy } from './haproxy.js';
 export {
   type Hedgerow,
   type HedgerowOptions,

@@ -4,7 +4,8 @@ import { type Command, run } from './child.js';
 import { installOnce, runTool } from './install.js';
 import { programsDir } from './paths.js';
 
-export const KAFKA_VERSION = '4.1.1';
+/** Of the broker, its tools and the Java client. */
+export const KAFKA_VERSION: string = process.env.HEDGEROW_KAFKA_VERSION || '4.1.1';
 
 /** Trades peak speed for a quick start on few cores. */
 export const QUICK_JVM: readonly string[] = [

@@ -2,6 +2,7 @@ import { installFranzGo } from '../clients/franz-go.js';
 import { installJavaClient } from '../clients/java.js';
 import { installKafkaPython } from '../clients/kafka-python.js';
 import { installKcat } from '../clients/kcat.js';
+import { installHaproxy } from '../services/haproxy.js';
 import { node24 } from '../services/hedgerow.js';
 import { kafkaJars } from '../services/java.js';
 import { usesContainers } from '../services/launcher.js';
@@ -27,6 +28,7 @@ export const INSTALLERS = {
   valkey: () => installRedis('valkey'),
   prometheus: installPrometheus,
   promtool: installPromtool,
+  haproxy: installHaproxy,
   node24,
   kafka: kafkaJars,
   kafkajs: async () => {},
