@@ -171,6 +171,10 @@ describe('Inkless’s tables', () => {
       disklessStartOffset: start,
       remoteLogStartOffset: null,
       archived: false,
+      openGaps: [],
+      acceptedUntil: 0n,
+      withheld: false,
+      revision: 0,
     });
     expect(found.rows.map((row) => row.lastOffset - start)).toEqual(version < 14 ? [1n, 4n, 5n] : [4n, 5n]);
     expect(found.rows[0]).toMatchObject({

@@ -1,6 +1,9 @@
 /** `topicId` is the id's 16 wire bytes as a lower-case, hyphenated UUID. */
 export type PartitionId = Readonly<{ topicId: string; partition: number }>;
 
+/** `endOffset` is excluded. */
+export type OffsetRange = Readonly<{ startOffset: bigint; endOffset: bigint }>;
+
 /** One row of `logs`. */
 export type PartitionLog = Readonly<{
   logStartOffset: bigint;
@@ -12,6 +15,14 @@ export type PartitionLog = Readonly<{
   remoteLogStartOffset: bigint | null;
   /** A copy of a log that the broker owns: offsets from `highWatermark` on are the broker's. */
   archived: boolean;
+  /** Recorded gaps that nobody has accepted, in order. No consumer enters or crosses one. */
+  openGaps: readonly OffsetRange[];
+  /** Offsets from `highWatermark` up to here are accepted as lost. */
+  acceptedUntil: bigint;
+  /** The archive may disagree with the broker, so no lookup returns its rows. */
+  withheld: boolean;
+  /** Raised when rows are cut, filled in or swapped: rows listed at another revision must be listed again. */
+  revision: number;
 }>;
 
 /** `lastOffset` is the abort marker's offset, or the row's last offset if the marker comes later. */

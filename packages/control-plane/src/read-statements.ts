@@ -65,14 +65,16 @@ export function readStatements(dialect: Dialect, layout: Layout): ReadStatements
     .map((name) => `w.${name}`)
     .join(', ')}`;
   const logColumns = own
-    ? 'l.log_start_offset, l.high_watermark, 0, NULL, l.archived'
-    : `l.log_start_offset, l.high_watermark, l.diskless_start_offset, ${layout.remoteLogStartOffset}, 0`;
+    ? 'l.log_start_offset, l.high_watermark, 0, NULL, l.archived, l.open_gaps, l.accepted_until, l.withheld, l.revision'
+    : `l.log_start_offset, l.high_watermark, l.diskless_start_offset, ${layout.remoteLogStartOffset}, 0, NULL, 0, 0, 0`;
   const samePartition = 'topic_id = w.topic_id AND partition = w.partition';
-  const visibleLog = own ? `${samePartition} AND withheld = 0` : samePartition;
+  const served = own
+    ? 'EXISTS (SELECT 1 FROM logs WHERE topic_id = $1 AND partition = $2 AND withheld = 0)'
+    : 'true';
   const file = dialect.firstRow('files', 'f', 'file_id = w.file_id');
   const oneRow = (condition: string): string => `
     SELECT ${rowColumns}
-    FROM (SELECT ${values} FROM batches b WHERE topic_id = $1 AND partition = $2 AND ${condition} LIMIT 1) w
+    FROM (SELECT ${values} FROM batches b WHERE topic_id = $1 AND partition = $2 AND ${served} AND ${condition} LIMIT 1) w
     JOIN ${file}`;
   // No row before the first whose running maximum reaches the time can match. Inkless keeps no such column.
   const firstCandidate = own
@@ -99,11 +101,11 @@ export function readStatements(dialect: Dialect, layout: Layout): ReadStatements
       )
       SELECT w.n, w.step, ${logColumns}, ${rowColumns}
       FROM walk w
-      LEFT JOIN ${dialect.firstRow('logs', 'l', `w.step = 0 AND ${visibleLog}`)}
+      LEFT JOIN ${dialect.firstRow('logs', 'l', `w.step = 0 AND ${samePartition}`)}
       LEFT JOIN ${file}`,
     readLogs: `
       SELECT w.n, ${logColumns}
-      FROM (${dialect.selectRows(PARTITION_COLUMNS)}) w LEFT JOIN ${dialect.firstRow('logs', 'l', visibleLog)}`,
+      FROM (${dialect.selectRows(PARTITION_COLUMNS)}) w LEFT JOIN ${dialect.firstRow('logs', 'l', samePartition)}`,
     rowByTime: oneRow(`last_offset >= ${firstCandidate} AND ${ROW_TIME} >= $4 ORDER BY b.last_offset`),
     rowWithMaxTime: oneRow(`last_offset >= $3 ORDER BY ${ROW_TIME} DESC, b.last_offset`),
   };

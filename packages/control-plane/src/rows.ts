@@ -1,7 +1,8 @@
-import type { AbortedRange, BatchRow, PartitionLog } from './batch-index.js';
+import type { AbortedRange, BatchRow, OffsetRange, PartitionLog } from './batch-index.js';
 import { bigintOf, bigintOrNull, type Row } from './sql/database.js';
 
 const NONE_ABORTED: readonly AbortedRange[] = [];
+const NO_GAPS: readonly OffsetRange[] = [];
 
 /** `producer:first:last`, comma-separated: JSON numbers would lose digits past 2^53. */
 export function abortedToText(ranges: readonly AbortedRange[]): string | null {
@@ -15,16 +16,26 @@ function abortedFromText(text: string): AbortedRange[] {
   });
 }
 
-export const LOG_COLUMN_COUNT = 5;
+function gapsFromText(text: string): OffsetRange[] {
+  const pairs: [string, string][] = JSON.parse(text);
+  return pairs.map(([start, end]) => ({ startOffset: BigInt(start), endOffset: BigInt(end) }));
+}
+
+export const LOG_COLUMN_COUNT = 9;
 
 export function logAt(row: Row, at: number): PartitionLog | null {
   if (row[at] === null) return null;
+  const gaps = row[at + 5];
   return {
     logStartOffset: bigintOf(row[at]),
     highWatermark: bigintOf(row[at + 1]),
     disklessStartOffset: bigintOrNull(row[at + 2]) ?? 0n,
     remoteLogStartOffset: bigintOrNull(row[at + 3]),
     archived: Number(row[at + 4]) === 1,
+    openGaps: typeof gaps === 'string' ? gapsFromText(gaps) : NO_GAPS,
+    acceptedUntil: bigintOf(row[at + 6]),
+    withheld: Number(row[at + 7]) === 1,
+    revision: Number(row[at + 8]),
   };
 }
 

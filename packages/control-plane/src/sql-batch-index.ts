@@ -67,7 +67,7 @@ export class SqlBatchIndex implements BatchIndex {
       else result.rows[step - 1] = batchRowAt(row, 2 + LOG_COLUMN_COUNT);
     }
     // A deleted topic's rows outlive its logs for a moment.
-    for (const result of found) if (!result.log) result.rows = [];
+    for (const result of found) if (!result.log || result.log.withheld) result.rows = [];
     return found;
   }
 

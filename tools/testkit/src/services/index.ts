@@ -30,4 +30,5 @@ export { type Prometheus, promtool, startPrometheus } from './prometheus.js';
 export { type Metrics, parseMetrics } from './prometheus-text.js';
 export { type Properties, writeProperties } from './properties.js';
 export { type RedisCluster, type RedisServer, startRedis, startRedisCluster } from './redis.js';
+export { installRelease, RELEASE } from './release.js';
 export { type Usage, usageOf } from './usage.js';

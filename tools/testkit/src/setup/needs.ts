@@ -10,6 +10,7 @@ import { installAzurite, installFakeGcs, installMinio } from '../services/object
 import { installPostgres } from '../services/postgres.js';
 import { installPrometheus, installPromtool } from '../services/prometheus.js';
 import { installRedis } from '../services/redis.js';
+import { installRelease } from '../services/release.js';
 
 type Installer = () => Promise<unknown>;
 
@@ -30,6 +31,7 @@ export const INSTALLERS = {
   promtool: installPromtool,
   haproxy: installHaproxy,
   node24,
+  release: installRelease,
   kafka: kafkaJars,
   kafkajs: async () => {},
   kcat: installKcat,
