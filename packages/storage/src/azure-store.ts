@@ -9,11 +9,18 @@ import { ContainerClient, StorageSharedKeyCredential } from '@azure/storage-blob
 import type { AzureSettings } from '@hedgerow/config';
 import type { Clock } from '@hedgerow/runtime';
 import { ConnectionPool, publicUrl, targetOf } from './connection-pool.js';
-import { rangeHeader, receiveDocument, receiveRange, succeeded } from './http-body.js';
-import { type ByteRange, type ObjectStore, StoreError } from './object-store.js';
+import { rangeHeader, receiveDocument, receiveRange, receiveWhole, succeeded } from './http-body.js';
+import { afterStart, pageSize } from './listing.js';
+import {
+  type ByteRange,
+  type ListPage,
+  type ListQuery,
+  type ObjectStore,
+  StoreError,
+} from './object-store.js';
 import type { StoreOptions } from './open-store.js';
 import { explainMissingCredentials, explainRefusal, type KnownRefusal, type Service } from './refusals.js';
-import { codeOf, ignoringMissing, storeCall } from './store-call.js';
+import { codeOf, ignoringMissing, storeCall, unlessTaken } from './store-call.js';
 
 /** Policies that would send a second request, or send it elsewhere. */
 const UNWANTED_POLICIES = ['storageRetryPolicy', 'redirectPolicy', 'proxyPolicy'];
@@ -38,11 +45,18 @@ class Container extends ContainerClient {
   }
 
   /** `download` would build a client for each blob, and wrap the body in a stream that retries. */
-  async getRange(key: string, range: ByteRange, abortSignal: AbortSignal): Promise<IncomingMessage> {
+  async getRange(
+    key: string,
+    range: ByteRange | undefined,
+    abortSignal: AbortSignal,
+  ): Promise<IncomingMessage> {
     const url = new URL(this.url);
     url.pathname += `/${key.split('/').map(encodeURIComponent).join('/')}`;
     const context = this.storageClientContext;
-    const headers = createHttpHeaders({ 'x-ms-version': context.version, 'x-ms-range': rangeHeader(range) });
+    const headers = createHttpHeaders({
+      'x-ms-version': context.version,
+      ...(range && { 'x-ms-range': rangeHeader(range) }),
+    });
     const response = await context.sendRequest(
       createPipelineRequest({ url: url.href, headers, abortSignal }),
     );
@@ -102,12 +116,12 @@ class AzureStore implements ObjectStore {
     });
   }
 
-  write(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<void> {
+  write(key: string, parts: readonly Uint8Array[], signal: AbortSignal, ifAbsent = false): Promise<void> {
     return storeCall(signal, this.#explain, async () => {
       const body = Buffer.concat(parts);
       await this.#container
         .getBlockBlobClient(blobName(key))
-        .upload(body, body.length, { abortSignal: signal });
+        .upload(body, body.length, { abortSignal: signal, conditions: ifAbsent ? { ifNoneMatch: '*' } : {} });
     });
   }
 
@@ -124,6 +138,36 @@ class AzureStore implements ObjectStore {
     await storeCall(signal, this.#explain, () => pages.next());
   }
 
+  async warmUp(connections: number, signal: AbortSignal): Promise<void> {
+    await Promise.all(Array.from({ length: connections }, () => this.probe(signal)));
+  }
+
+  create(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<boolean> {
+    return unlessTaken(this.write(key, parts, signal, true));
+  }
+
+  readWhole(key: string, maxBytes: number, signal: AbortSignal): Promise<Buffer> {
+    return storeCall(signal, this.#explain, async () =>
+      receiveWhole(await this.#container.getRange(blobName(key), undefined, signal), maxBytes),
+    );
+  }
+
+  list(query: ListQuery, signal: AbortSignal): Promise<ListPage> {
+    return storeCall(signal, this.#explain, async () => {
+      const pages = this.#container
+        .listBlobsFlat({ prefix: query.prefix, abortSignal: signal })
+        .byPage({ maxPageSize: pageSize(query), continuationToken: query.page });
+      const { segment, continuationToken } = (await pages.next())
+        .value as import('@azure/storage-blob').ContainerListBlobFlatSegmentResponse;
+      const objects = segment.blobItems.map(({ name, properties }) => ({
+        key: name,
+        size: properties.contentLength ?? 0,
+        modifiedAtMs: Number(properties.lastModified),
+      }));
+      return { objects: afterStart(objects, query), nextPage: continuationToken || undefined };
+    });
+  }
+
   close(): void {
     this.#pool.close();
   }
@@ -138,7 +182,7 @@ class AzureStore implements ObjectStore {
     };
     const response = await this.#pool.send(call, abortSignal as AbortSignal);
     const status = response.statusCode ?? 0;
-    if (succeeded(response) && request.headers.has('x-ms-range')) {
+    if (succeeded(response) && method === 'GET' && !url.includes('comp=list')) {
       return { request, status, headers: createHttpHeaders(), readableStreamBody: response };
     }
     const bodyAsText = (await receiveDocument(response)).toString();

@@ -1,9 +1,29 @@
 import { randomUUID } from 'node:crypto';
-import { mkdir, open, opendir, readdir, realpath, rename, rm, stat, unlink } from 'node:fs/promises';
+import {
+  type FileHandle,
+  link,
+  mkdir,
+  open,
+  opendir,
+  readdir,
+  realpath,
+  rename,
+  rm,
+  stat,
+  unlink,
+} from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import type { Clock } from '@hedgerow/runtime';
-import { type ByteRange, type ObjectStore, StoreError } from './object-store.js';
+import { compareKeys, pageSize } from './listing.js';
+import {
+  type ByteRange,
+  type ListPage,
+  type ListQuery,
+  type ObjectStore,
+  StoreError,
+} from './object-store.js';
+import { tooLarge } from './refusals.js';
 import { codeOf, storeCall } from './store-call.js';
 
 const READ_CHUNK_BYTES = 1024 * 1024;
@@ -49,8 +69,7 @@ class DirectoryStore implements ObjectStore {
     onChunk: (chunk: Uint8Array) => void,
   ): Promise<void> {
     return storeCall(signal, this.#explain, async () => {
-      const file = await this.#unlessAbsent(open(this.#pathOf(key), 'r'));
-      if (!file) throw new StoreError('missing', `No such object in ${this.#root}`);
+      const file = await this.#open(key);
       const chunk = this.#spareChunks.pop() ?? Buffer.allocUnsafeSlow(READ_CHUNK_BYTES);
       try {
         const { size } = await file.stat();
@@ -71,23 +90,45 @@ class DirectoryStore implements ObjectStore {
     });
   }
 
-  write(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<void> {
+  readWhole(key: string, maxBytes: number, signal: AbortSignal): Promise<Buffer> {
     return storeCall(signal, this.#explain, async () => {
-      const path = this.#pathOf(key);
-      const staged = join(this.#root, STAGING, randomUUID());
-      await stat(this.#root); // A lost mount must not be replaced by an empty directory.
-      await mkdir(dirname(staged), { recursive: true });
+      const file = await this.#open(key);
       try {
-        await writeDurably(staged, parts);
-        signal.throwIfAborted();
-        await mkdir(dirname(path), { recursive: true });
-        await rename(staged, path);
-      } catch (error) {
-        await rm(staged, { force: true });
-        throw error;
+        if ((await file.stat()).size > maxBytes) throw tooLarge(maxBytes);
+        return await file.readFile();
+      } finally {
+        await file.close();
       }
-      // All the way up, since a concurrent write may have made a parent and not yet synced it.
-      await syncUpTo(this.#root, dirname(path));
+    });
+  }
+
+  write(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<void> {
+    return this.#stageAnd(rename, key, parts, signal);
+  }
+
+  create(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<boolean> {
+    return this.#stageAnd(linkUnlessTaken, key, parts, signal);
+  }
+
+  list(query: ListQuery, signal: AbortSignal): Promise<ListPage> {
+    return storeCall(signal, this.#explain, async () => {
+      const keys: string[] = [];
+      let nextPage: string | undefined;
+      for await (const key of this.#keysIn('', query.prefix, query.page ?? query.startAfter ?? '')) {
+        signal.throwIfAborted();
+        if (keys.length === pageSize(query)) {
+          nextPage = keys.at(-1);
+          break;
+        }
+        keys.push(key);
+      }
+      const found = await Promise.all(
+        keys.map(async (key) => {
+          const stats = await this.#unlessAbsent(stat(join(this.#root, key)));
+          return stats ? [{ key, size: stats.size, modifiedAtMs: Math.floor(stats.mtimeMs) }] : [];
+        }),
+      );
+      return { objects: found.flat(), nextPage };
     });
   }
 
@@ -101,8 +142,55 @@ class DirectoryStore implements ObjectStore {
     await storeCall(signal, this.#explain, async () => (await opendir(this.#root)).close());
   }
 
+  async warmUp(): Promise<void> {}
+
   close(): void {
     this.#spareChunks.length = 0;
+  }
+
+  async #open(key: string): Promise<FileHandle> {
+    const file = await this.#unlessAbsent(open(this.#pathOf(key), 'r'));
+    if (!file) throw new StoreError('missing', `No such object in ${this.#root}`);
+    return file;
+  }
+
+  #stageAnd<Outcome>(
+    publish: (staged: string, path: string) => Promise<Outcome>,
+    key: string,
+    parts: readonly Uint8Array[],
+    signal: AbortSignal,
+  ): Promise<Outcome> {
+    return storeCall(signal, this.#explain, async () => {
+      const path = this.#pathOf(key);
+      const staged = join(this.#root, STAGING, randomUUID());
+      await stat(this.#root); // A lost mount must not be replaced by an empty directory.
+      await mkdir(dirname(staged), { recursive: true });
+      try {
+        await writeDurably(staged, parts);
+        signal.throwIfAborted();
+        await mkdir(dirname(path), { recursive: true });
+        const outcome = await publish(staged, path);
+        // All the way up, since a concurrent write may have made a parent and not yet synced it.
+        await syncUpTo(this.#root, dirname(path));
+        return outcome;
+      } finally {
+        await rm(staged, { force: true });
+      }
+    });
+  }
+
+  /** In order, entering only the directories that can hold such keys. `directory` is empty or ends in `/`. */
+  async *#keysIn(directory: string, prefix: string, after: string): AsyncGenerator<string> {
+    const entries = await this.#unlessAbsent(readdir(join(this.#root, directory), { withFileTypes: true }));
+    const names = (entries ?? [])
+      .map((entry) => directory + entry.name + (entry.isDirectory() ? '/' : ''))
+      .filter((name) => name !== `${STAGING}/`)
+      .filter((name) => name.startsWith(prefix) || (name.endsWith('/') && prefix.startsWith(name)))
+      .filter((name) => compareKeys(name, after) > 0 || (name.endsWith('/') && after.startsWith(name)));
+    for (const name of names.sort(compareKeys)) {
+      if (name.endsWith('/')) yield* this.#keysIn(name, prefix, after);
+      else yield name;
+    }
   }
 
   /** Resolves with `null` when the file is not there. A root that is not there is still an error. */
@@ -147,6 +235,17 @@ async function writeDurably(path: string, parts: readonly Uint8Array[]): Promise
   }
 }
 
+/** Unlike a rename, a link never replaces a file. */
+async function linkUnlessTaken(staged: string, path: string): Promise<boolean> {
+  try {
+    await link(staged, path);
+    return true;
+  } catch (error) {
+    if (codeOf(error) === 'EEXIST') return false;
+    throw error;
+  }
+}
+
 async function makeDirectoryDurably(path: string): Promise<void> {
   const firstMade = await mkdir(path, { recursive: true });
   if (firstMade) await syncUpTo(dirname(firstMade), path);
@@ -154,6 +253,7 @@ async function makeDirectoryDurably(path: string): Promise<void> {
 
 /** A new name survives a power cut only once the directory that holds it is synced. */
 async function syncUpTo(top: string, directory: string): Promise<void> {
+  if (process.platform === 'win32') return; // It can't sync a directory, and NTFS journals the names.
   const handle = await open(directory, 'r');
   await handle.sync().finally(() => handle.close());
   if (directory.length > top.length) await syncUpTo(top, dirname(directory));

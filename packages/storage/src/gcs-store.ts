@@ -4,15 +4,29 @@ import { Storage, type StorageOptions } from '@google-cloud/storage';
 import type { GcsCredentials, GcsSettings } from '@hedgerow/config';
 import { crc32c } from '@node-rs/crc32';
 import { ConnectionPool, publicUrl, targetOf } from './connection-pool.js';
-import { base64Checksum, rangeHeader, receiveDocument, receiveRange, succeeded } from './http-body.js';
-import { type ByteRange, type ObjectStore, StoreError } from './object-store.js';
+import {
+  base64Checksum,
+  rangeHeader,
+  receiveDocument,
+  receiveRange,
+  receiveWhole,
+  succeeded,
+} from './http-body.js';
+import { afterStart, pageSize } from './listing.js';
+import {
+  type ByteRange,
+  type ListPage,
+  type ListQuery,
+  type ObjectStore,
+  StoreError,
+} from './object-store.js';
 import {
   CREDENTIALS_TIMEOUT_MS,
   explainMissingCredentials,
   explainRefusal,
   type Service,
 } from './refusals.js';
-import { codeOf, ignoringMissing, storeCall } from './store-call.js';
+import { codeOf, ignoringMissing, storeCall, unlessTaken } from './store-call.js';
 
 type Authorize = () => Promise<OutgoingHttpHeaders>;
 type GcsCall = Readonly<{
@@ -84,13 +98,18 @@ class GcsStore implements ObjectStore {
     });
   }
 
-  async write(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<void> {
+  async write(
+    key: string,
+    parts: readonly Uint8Array[],
+    signal: AbortSignal,
+    ifAbsent = false,
+  ): Promise<void> {
     const headers = {
       'content-type': 'application/octet-stream',
       'content-length': parts.reduce((sum, part) => sum + part.length, 0),
       'x-goog-hash': `crc32c=${base64Checksum(parts, crc32c)}`,
     };
-    const path = `/upload${this.#objects}?uploadType=media&name=${encodeURIComponent(key)}`;
+    const path = `/upload${this.#objects}?uploadType=media&name=${encodeURIComponent(key)}${ifAbsent ? '&ifGenerationMatch=0' : ''}`;
     const stored = await this.#exchange({ method: 'POST', path, headers, body: parts }, signal);
     // Any web server can say 200. Taking that for a stored object would lose records.
     if ((stored as { name?: string } | null)?.name !== key) {
@@ -105,6 +124,37 @@ class GcsStore implements ObjectStore {
 
   async probe(signal: AbortSignal): Promise<void> {
     await this.#exchange({ method: 'GET', path: `${this.#objects}?maxResults=1` }, signal);
+  }
+
+  async warmUp(connections: number, signal: AbortSignal): Promise<void> {
+    await Promise.all(Array.from({ length: connections }, () => this.probe(signal)));
+  }
+
+  create(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<boolean> {
+    return unlessTaken(this.write(key, parts, signal, true));
+  }
+
+  readWhole(key: string, maxBytes: number, signal: AbortSignal): Promise<Buffer> {
+    return storeCall(signal, explainUnexpected, async () => {
+      const path = `/download${this.#objects}/${encodeURIComponent(key)}?alt=media`;
+      return receiveWhole(await this.#send({ method: 'GET', path }, signal), maxBytes);
+    });
+  }
+
+  async list(query: ListQuery, signal: AbortSignal): Promise<ListPage> {
+    const search = new URLSearchParams({ prefix: query.prefix, maxResults: String(pageSize(query)) });
+    if (query.startAfter) search.set('startOffset', query.startAfter);
+    if (query.page) search.set('pageToken', query.page);
+    const reply = (await this.#exchange({ method: 'GET', path: `${this.#objects}?${search}` }, signal)) as {
+      items?: { name: string; size: string; updated: string }[];
+      nextPageToken?: string;
+    };
+    const objects = (reply.items ?? []).map(({ name, size, updated }) => ({
+      key: name,
+      size: Number(size ?? 0),
+      modifiedAtMs: Date.parse(updated),
+    }));
+    return { objects: afterStart(objects, query), nextPage: reply.nextPageToken || undefined };
   }
 
   close(): void {

@@ -1,9 +1,10 @@
 import type { IncomingMessage } from 'node:http';
 import { freeBytes } from '@hedgerow/runtime';
 import { type ByteRange, StoreError } from './object-store.js';
+import { tooLarge } from './refusals.js';
 
 /** Far more than any error or probe needs. */
-const MAX_DOCUMENT_BYTES = 1024 * 1024;
+const MAX_DOCUMENT_BYTES = 4 * 1024 * 1024;
 
 export function rangeHeader({ start, end }: ByteRange): string {
   return `bytes=${start}-${end - 1}`;
@@ -52,6 +53,16 @@ export async function receiveRange(
 export async function receiveDocument(response: IncomingMessage): Promise<Buffer> {
   const chunks: Buffer[] = [];
   await receive(response, MAX_DOCUMENT_BYTES, (chunk) => chunks.push(chunk));
+  return Buffer.concat(chunks);
+}
+
+export async function receiveWhole(response: IncomingMessage, maxBytes: number): Promise<Buffer> {
+  if (Number(response.headers['content-length']) > maxBytes) {
+    response.destroy();
+    throw tooLarge(maxBytes);
+  }
+  const chunks: Buffer[] = [];
+  await receive(response, maxBytes, (chunk) => chunks.push(chunk));
   return Buffer.concat(chunks);
 }
 

@@ -1,2 +1,3 @@
+export { listObjects } from './listing.js';
 export * from './object-store.js';
 export { openStore, type StoreOptions } from './open-store.js';

@@ -32,6 +32,13 @@ function meaningOfStatus({ credentialKeys, endpointKey }: Service, status: numbe
   return ['denied', `the request was refused; check ${endpointKey}`];
 }
 
+export function tooLarge(maxBytes: number): StoreError {
+  return new StoreError(
+    'denied',
+    `The object is larger than the ${maxBytes} bytes that were expected at most`,
+  );
+}
+
 export function explainMissingCredentials(service: Service, code: string): StoreError {
   const unreachable = /^E(CONN|TIMEDOUT|AI_AGAIN|NOTFOUND|HOSTUNREACH|NETUNREACH|PIPE)|Timeout|^(5\d\d|429)$/;
   return new StoreError(

@@ -11,13 +11,27 @@ import type { S3Settings } from '@hedgerow/config';
 import { crc32 } from '@node-rs/crc32';
 import { buildQueryString, HttpResponse } from '@smithy/core/protocols';
 import { ConnectionPool, type HttpCall, publicUrl } from './connection-pool.js';
-import { base64Checksum, rangeHeader, receiveDocument, receiveRange, succeeded } from './http-body.js';
-import { type ByteRange, type ObjectStore, StoreError } from './object-store.js';
+import {
+  base64Checksum,
+  rangeHeader,
+  receiveDocument,
+  receiveRange,
+  receiveWhole,
+  succeeded,
+} from './http-body.js';
+import { afterStart, pageSize } from './listing.js';
+import {
+  type ByteRange,
+  type ListPage,
+  type ListQuery,
+  type ObjectStore,
+  StoreError,
+} from './object-store.js';
 import type { StoreOptions } from './open-store.js';
 import { CREDENTIALS_TIMEOUT_MS } from './refusals.js';
 import { s3Credentials } from './s3-credentials.js';
 import { explainS3Error } from './s3-errors.js';
-import { ignoringMissing, storeCall } from './store-call.js';
+import { ignoringMissing, storeCall, unlessTaken } from './store-call.js';
 
 /** Travels with a command's input: given as an option, a signal makes the SDK rebuild its middleware each call. */
 const SIGNAL = Symbol('signal');
@@ -96,11 +110,14 @@ class S3Store implements ObjectStore {
     });
   }
 
-  write(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<void> {
+  write(key: string, parts: readonly Uint8Array[], signal: AbortSignal, ifAbsent = false): Promise<void> {
     return storeCall(signal, this.#explain, async () => {
       const ContentLength = parts.reduce((sum, part) => sum + part.length, 0);
       const ChecksumCRC32 = this.#sendsChecksums ? base64Checksum(parts, crc32) : undefined;
-      const input = this.#input({ Key: key, ContentLength, ChecksumCRC32, [PARTS]: parts }, signal);
+      const input = this.#input(
+        { Key: key, ContentLength, ChecksumCRC32, IfNoneMatch: ifAbsent ? '*' : undefined, [PARTS]: parts },
+        signal,
+      );
       const { ETag } = await this.#client.send(new PutObjectCommand(input));
       // Any web server can say 200. Taking that for a stored object would lose records.
       if (!ETag)
@@ -119,6 +136,39 @@ class S3Store implements ObjectStore {
   async probe(signal: AbortSignal): Promise<void> {
     const input = this.#input({ MaxKeys: 1 }, signal);
     await storeCall(signal, this.#explain, () => this.#client.send(new ListObjectsV2Command(input)));
+  }
+
+  async warmUp(connections: number, signal: AbortSignal): Promise<void> {
+    await Promise.all(Array.from({ length: connections }, () => this.probe(signal)));
+  }
+
+  create(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<boolean> {
+    return unlessTaken(this.write(key, parts, signal, true));
+  }
+
+  readWhole(key: string, maxBytes: number, signal: AbortSignal): Promise<Buffer> {
+    return storeCall(signal, this.#explain, async () => {
+      const { Body } = await this.#client.send(new GetObjectCommand(this.#input({ Key: key }, signal)));
+      return receiveWhole(Body as IncomingMessage, maxBytes);
+    });
+  }
+
+  list(query: ListQuery, signal: AbortSignal): Promise<ListPage> {
+    return storeCall(signal, this.#explain, async () => {
+      const input = {
+        Prefix: query.prefix,
+        StartAfter: query.startAfter,
+        MaxKeys: pageSize(query),
+        ContinuationToken: query.page,
+      };
+      const reply = await this.#client.send(new ListObjectsV2Command(this.#input(input, signal)));
+      const objects = (reply.Contents ?? []).map((each) => ({
+        key: each.Key ?? '',
+        size: each.Size ?? 0,
+        modifiedAtMs: Number(each.LastModified),
+      }));
+      return { objects: afterStart(objects, query), nextPage: reply.NextContinuationToken || undefined };
+    });
   }
 
   close(): void {
@@ -151,12 +201,13 @@ async function send(
   signal: AbortSignal,
 ): Promise<HttpResponse> {
   const { method, protocol, hostname, port, headers } = request;
+  if (headers['if-none-match']) headers.connection = 'close';
   const query = buildQueryString(request.query);
   const path = query ? `${request.path}?${query}` : request.path;
   const call = { method, protocol, hostname, port, path, headers, body: parts };
   const response = await pool.send(call, signal);
   const statusCode = response.statusCode ?? 0;
-  if (headers.range && succeeded(response)) {
+  if (request.query['x-id'] === 'GetObject' && succeeded(response)) {
     // `receiveRange` reads the headers itself. The SDK needs only the date, to correct for a skewed clock.
     return new HttpResponse({ statusCode, headers: { date: response.headers.date ?? '' }, body: response });
   }

@@ -39,3 +39,14 @@ export async function ignoringMissing(call: Promise<unknown>): Promise<void> {
     if (!(error instanceof StoreError && error.kind === 'missing')) throw error;
   }
 }
+
+export async function unlessTaken(call: Promise<unknown>): Promise<boolean> {
+  try {
+    await call;
+    return true;
+  } catch (error) {
+    if (error instanceof StoreError && / answered (412|409 BlobAlreadyExists)/.test(error.message))
+      return false;
+    throw error;
+  }
+}

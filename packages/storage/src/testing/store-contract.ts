@@ -1,4 +1,5 @@
 import { randomBytes, randomUUID } from 'node:crypto';
+import { listObjects } from '../listing.js';
 import type { ObjectStore } from '../object-store.js';
 import { never, open, readAll } from './store-helpers.js';
 
@@ -102,6 +103,61 @@ export function storeContract(settings) {
     await store.delete(`gone-${root}`, never);
     await store.delete(`gone-${root}`, never);
     await expect(readAll(store, `gone-${root}`, 0, 1)).rejects.toMatchObject({ kind: 'missing' });
+  });
+
+  it('creates an object only where there is none, and lets one of several win', async () => {
+    const marker = `marker-${root}/a`;
+    const created = await Promise.all(
+      ['0', '1', '2'].map((text) => store.create(marker, [Buffer.from(text)], never)),
+    );
+    expect(created.filter(Boolean)).toHaveLength(1);
+    expect(await store.create(marker, [Buffer.from('late')], never)).toBe(false);
+    expect(String(await store.readWhole(marker, 1, never))).toBe(String(created.indexOf(true)));
+  });
+
+  it('reads an object whole, unless it is absent or larger than expected', async () => {
+    expect((await store.readWhole(key, data.length, never)).equals(data)).toBe(true);
+    await store.write(`empty-${root}`, [], never);
+    expect(await store.readWhole(`empty-${root}`, 10, never)).toHaveLength(0);
+    await expect(store.readWhole(key, data.length - 1, never)).rejects.toMatchObject({ kind: 'denied' });
+    await expect(store.readWhole(`${root}/absent`, 10, never)).rejects.toMatchObject({ kind: 'missing' });
+  });
+
+  describe('a listing', () => {
+    const prefix = `listed-${root}/`;
+    const names = ['007', 'a b+c&<d>%41', 'b-1', 'b/1', 'b/2/x', 'b0', 'é'];
+    async function namesOf(query) {
+      const found = [];
+      for await (const { key } of listObjects(store, { prefix, ...query }, () => never)) {
+        found.push(key.slice(prefix.length));
+      }
+      return found;
+    }
+    beforeAll(() =>
+      Promise.all(names.map((name, size) => store.write(prefix + name, [Buffer.alloc(size)], never))),
+    );
+
+    it('gives keys in order, with their sizes and times', async () => {
+      const { objects, nextPage } = await store.list({ prefix }, never);
+      expect(objects).toMatchObject(names.map((name, size) => ({ key: prefix + name, size })));
+      expect(Math.abs(objects[0].modifiedAtMs - Date.now())).toBeLessThan(600_000);
+      expect(nextPage).toBeUndefined();
+    });
+
+    it('comes in pages', async () => {
+      expect((await store.list({ prefix, maxKeys: 2 }, never)).objects).toHaveLength(2);
+      expect(await namesOf({ maxKeys: 2 })).toEqual(names);
+    });
+
+    it('starts after a key, whether or not that exists', async () => {
+      expect(await namesOf({ startAfter: `${prefix}b/1`, maxKeys: 2 })).toEqual(names.slice(4));
+      expect(await namesOf({ startAfter: `${prefix}b.` })).toEqual(names.slice(3));
+    });
+
+    it('takes a prefix that ends within a name, or that nothing has', async () => {
+      expect(await namesOf({ prefix: `${prefix}b` })).toEqual(names.slice(2, 6));
+      expect(await namesOf({ prefix: `${prefix}none/` })).toEqual([]);
+    });
   });
 
   it('passes its probe', () => expect(store.probe(never)).resolves.toBeUndefined());
