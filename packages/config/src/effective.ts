@@ -8,7 +8,7 @@ export type EffectiveSetting = Readonly<{
   key: string;
   /** With secrets masked. `null` when the key has neither a value nor a default. */
   value: string | null;
-  /** `default`, `--override`, or the file and line. */
+  /** `default`, `--override`, the file and line, or the variable, as in `$KAFKA_READER_LOG_LEVEL`. */
   source: string;
   /** SIGHUP applies a change without a restart. */
   reloads: boolean;

@@ -22,6 +22,7 @@ export type LoadOptions = Readonly<{
   /** Each as `key=value`, taken literally. */
   overrides: readonly string[];
   command: Command;
+  /** Resolves `${env:NAME}`, and its `KAFKA_INKLESS_*` and `KAFKA_READER_*` variables fill what is left unset. */
   env: Environment;
 }>;
 
@@ -37,7 +38,7 @@ export const defaultReaderSettings: ReaderSettings = readerSettings(new Values()
 /** Reads files, never the network. Throws one `ConfigError` with every problem that it found. */
 export function loadConfig({ file, overrides, command, env }: LoadOptions): LoadedConfig {
   const findings: Findings = { problems: [], warnings: [] };
-  const values = new Values(readEntries(file, overrides, findings), env, findings);
+  const values = new Values(readEntries({ file, overrides, env }, findings), env, findings);
   reportUnknownKeys(values);
   const config = buildConfig(values, command);
   // Our keys are checked even where this command has no use for them, but their secrets need not be here.

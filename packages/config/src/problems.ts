@@ -1,11 +1,15 @@
 /** Where a value was written. */
-export type Origin = Readonly<{ kind: 'file'; file: string; line: number }> | Readonly<{ kind: 'override' }>;
+export type Origin =
+  | Readonly<{ kind: 'file'; file: string; line: number }>
+  | Readonly<{ kind: 'override' }>
+  | Readonly<{ kind: 'environment'; name: string }>;
 
 /** A mistake or a warning. `origin` is absent when the trouble is that a key is missing. */
 export type Problem = Readonly<{ key?: string; origin?: Origin; message: string }>;
 
 export function formatOrigin(origin: Origin): string {
-  return origin.kind === 'file' ? `${origin.file}:${origin.line}` : '--override';
+  if (origin.kind === 'file') return `${origin.file}:${origin.line}`;
+  return origin.kind === 'override' ? '--override' : `$${origin.name}`;
 }
 
 /** One line, as a compiler would print it: `server.properties:12: reader.listeners: ...`. */

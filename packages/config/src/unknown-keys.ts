@@ -20,8 +20,9 @@ export function reportUnknownKeys({ entries, findings }: Values): void {
     }
     // Passing over the only mention of a control plane would mean serving from an empty local index.
     const hidesControlPlane = !namesControlPlane && meant?.startsWith('inkless.control.plane.');
+    // Other programs share the environment, so there only a near miss is taken to be meant for us.
     const isError =
-      key.startsWith('reader.') ||
+      (key.startsWith('reader.') && (origin.kind !== 'environment' || meant !== undefined)) ||
       (!key.startsWith('inkless.') && meant?.startsWith('reader.')) ||
       hidesControlPlane;
     const message = `is not a known key${isError ? '' : ', and is ignored'}${meant ? `. Did you mean ${meant}?` : ''}`;
@@ -40,7 +41,8 @@ function suggest(written: string): string | undefined {
   const key = written
     .toLowerCase()
     .replace(/[^!-~]/g, '')
-    .replaceAll('_', '.');
+    .replaceAll('_', '.')
+    .replace(/^kafka\.(cfg\.)?/, '');
   const [, prefix = '', rest = ''] = /^([^.]*)\.(.*)$/.exec(key) ?? [];
   const isOurs = distance(prefix, 'reader') <= 2 || distance(prefix, 'inkless') <= 2;
   if (!isOurs) return OUR_KEYS.find((each) => each === `inkless.${key}`);

@@ -126,7 +126,9 @@ export class Values {
     }
     const doubt =
       (mayBeUtf8 && 'looks like UTF-8, but a broker reads Latin-1: write other characters as \\uXXXX') ||
-      (/\s#/.test(text) && 'has a # that counts as part of the value: put comments on their own line') ||
+      (origin.kind === 'file' &&
+        /\s#/.test(text) &&
+        'has a # that counts as part of the value: put comments on their own line') ||
       (QUOTED.test(text) && 'is in quotes, which count as part of the value');
     if (!doubt) return text;
     // A broker's keys mean what they mean to the broker, and a password may hold anything.
