@@ -50,7 +50,7 @@ export class Server {
   #closed = false;
 
   constructor(private readonly options: ServerOptions) {
-    const { listener, broker, limits, reader, archive, memory, clock, logger, telemetry } = options;
+    const { listener, broker, limits, clock, logger, telemetry } = options;
     const instruments = createInstruments(telemetry.meter, serverInstruments);
     this.#usesSasl = usesSasl(broker.protocol);
     this.#reportUnreachable = throttled(clock, (fields) => logger.warn(fields, 'Closed a client connection'));
