@@ -2,7 +2,7 @@ import { type ObjectStoreService, s3Properties } from '../services/object-stores
 import { freePort, LOOPBACK } from '../services/ports.js';
 import type { LatencyProfile, ProfileName } from './profiles.js';
 import { forkServer } from './remote.js';
-import { type SlowStoreControls, SlowStoreServer } from './server.js';
+import { type SlowStoreControls, SlowStoreServer, type TlsIdentity } from './server.js';
 
 export type { Fault, FaultRule } from './faults.js';
 export { type LatencyProfile, PROFILES, type ProfileName, seededRandom } from './profiles.js';
@@ -16,6 +16,8 @@ export type SlowStoreOptions = Readonly<{
   seed?: number;
   /** Runs it as a child process, so that its timing does not depend on this event loop. */
   ownProcess?: boolean;
+  /** Serves HTTPS, as this server. */
+  tls?: TlsIdentity;
 }>;
 
 export interface SlowStore extends SlowStoreControls {
@@ -27,14 +29,14 @@ export interface SlowStore extends SlowStoreControls {
 
 /** An object store with scripted latency and faults. */
 export async function startSlowStore(options: SlowStoreOptions = {}): Promise<SlowStore> {
-  const { upstream, profile = 'instant', seed, ownProcess } = options;
+  const { upstream, profile = 'instant', seed, ownProcess, tls } = options;
   const port = await freePort();
   const server = ownProcess
     ? forkServer(upstream?.endpoint)
     : Object.assign(new SlowStoreServer(upstream?.endpoint), { pid: process.pid });
-  await server.listen(port);
+  await server.listen(port, tls && { cert: tls.cert, key: tls.key });
   await server.setProfile(profile, seed);
-  const endpoint = `http://${LOOPBACK}:${port}`;
+  const endpoint = `${tls ? 'https' : 'http'}://${LOOPBACK}:${port}`;
   return Object.assign(server, { endpoint, properties: (upstream?.propertiesVia ?? s3Properties)(endpoint) });
 }
 export { drawTiming } from './profiles.js';

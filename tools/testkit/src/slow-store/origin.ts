@@ -28,6 +28,7 @@ export function xmlReply(status: number, xml: string): Reply {
 const ERROR_CODES = {
   403: 'AccessDenied',
   404: 'NoSuchKey',
+  412: 'PreconditionFailed',
   416: 'InvalidRange',
   500: 'InternalError',
   501: 'NotImplemented',

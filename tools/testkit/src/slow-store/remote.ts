@@ -3,9 +3,10 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { repoRoot } from '../services/paths.js';
 import type { Answer, Call } from './child-main.js';
-import type { SlowStoreControls } from './server.js';
+import type { SlowStoreControls, TlsIdentity } from './server.js';
 
-export type RemoteServer = SlowStoreControls & Readonly<{ pid: number; listen(port: number): Promise<void> }>;
+export type RemoteServer = SlowStoreControls &
+  Readonly<{ pid: number; listen(port: number, tls?: TlsIdentity): Promise<void> }>;
 
 export function forkServer(upstream: string | undefined): RemoteServer {
   const child = fork(

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import { createServer as createSecureServer } from 'node:https';
 import type { Socket } from 'node:net';
 import { LOOPBACK } from '../services/ports.js';
 import { asWholeObject, damage } from './damage.js';
@@ -16,6 +17,8 @@ export type Counters = {
   deletes: number;
   /** Of the bodies of `gets`. */
   bytesSent: number;
+  /** Of the bodies of uploads. */
+  bytesReceived: number;
   /** `gets` whose client left before the last byte. */
   aborted: number;
   faults: number;
@@ -24,6 +27,8 @@ export type Counters = {
   openSockets: number;
   peakGetsInFlight: number;
 };
+
+export type TlsIdentity = Readonly<{ cert: string; key: string }>;
 
 export type LoggedRead = StoreRequest & {
   /** Since the counters were reset. */
@@ -44,7 +49,16 @@ const OUTAGE_FAULTS: Record<Outage, Fault> = {
 const MAX_LOGGED_READS = 200_000;
 /** A listing on S3, Azure or GCS. */
 const LISTING = /[?&](list-type=|comp=list)|\/b\/[^/]+\/o\/?(\?|$)/;
-const ZEROED = { gets: 0, puts: 0, deletes: 0, bytesSent: 0, aborted: 0, faults: 0, peakGetsInFlight: 0 };
+const ZEROED = {
+  gets: 0,
+  puts: 0,
+  deletes: 0,
+  bytesSent: 0,
+  bytesReceived: 0,
+  aborted: 0,
+  faults: 0,
+  peakGetsInFlight: 0,
+};
 
 export interface SlowStoreControls {
   /** Also restarts the profile's clock and the random sequence, from `seed` or the last one. */
@@ -66,9 +80,7 @@ export class SlowStoreServer implements SlowStoreControls {
   private readonly origin: Origin;
   private readonly script = new FaultScript();
   private readonly sockets = new Set<Socket>();
-  private readonly server = createServer({ keepAliveTimeout: 0 }, (incoming, response) => {
-    this.serve(incoming, response).catch(() => response.destroy());
-  });
+  private server: Server | undefined;
   private profile: LatencyProfile = PROFILES.instant;
   private profileSetAtMs = 0;
   private seed = 1;
@@ -81,14 +93,20 @@ export class SlowStoreServer implements SlowStoreControls {
 
   constructor(upstream: string | undefined) {
     this.origin = upstream ? proxyTo(upstream) : new MemoryBucket();
-    this.server.on('connection', (socket) => {
+  }
+
+  async listen(port: number, tls?: TlsIdentity): Promise<void> {
+    const server: Server = tls ? createSecureServer(tls) : createServer();
+    server.keepAliveTimeout = 0;
+    server.on('request', (incoming, response) => {
+      this.serve(incoming, response).catch(() => response.destroy());
+    });
+    server.on('connection', (socket) => {
       this.sockets.add(socket);
       socket.once('close', () => this.sockets.delete(socket));
     });
-  }
-
-  async listen(port: number): Promise<void> {
-    await once(this.server.listen({ port, host: LOOPBACK, backlog: 4096 }), 'listening');
+    this.server = server;
+    await once(server.listen({ port, host: LOOPBACK, backlog: 4096 }), 'listening');
   }
 
   async setProfile(profile: ProfileName | LatencyProfile, seed: number = this.seed): Promise<void> {
@@ -108,11 +126,11 @@ export class SlowStoreServer implements SlowStoreControls {
 
   async startOutage(outage: Outage = 'refuse'): Promise<void> {
     this.outage = outage;
-    if (outage === 'refuse') this.server.closeAllConnections();
+    if (outage === 'refuse') this.dropConnections();
   }
 
   async endOutage(): Promise<void> {
-    if (this.outage === 'hang') this.server.closeAllConnections();
+    if (this.outage === 'hang') this.dropConnections();
     this.outage = undefined;
   }
 
@@ -131,10 +149,14 @@ export class SlowStoreServer implements SlowStoreControls {
   }
 
   async stop(): Promise<void> {
-    const closed = new Promise((resolve) => this.server.close(resolve));
-    this.server.closeAllConnections();
+    const closed = this.server && once(this.server.close(), 'close');
+    this.dropConnections();
     this.origin.close();
     await closed;
+  }
+
+  private dropConnections(): void {
+    for (const socket of this.sockets) socket.destroy();
   }
 
   private async serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -155,6 +177,7 @@ export class SlowStoreServer implements SlowStoreControls {
     if (isRead) this.trackRead(request, fault, delivery, response);
 
     const body = method === 'GET' ? NO_BYTES : await readBody(incoming);
+    totals.bytesReceived += body.length;
     // Nothing takes effect in an outage. A scripted reset or stall loses only the reply.
     const reply = outage ? errorReply(503) : await this.replyTo(incoming, body, fault);
     await delivery.send(reply, body.length);

@@ -142,3 +142,13 @@ describe.each(['from memory', 'as a proxy in its own process'])('the slow store,
     expect(await bytesOf(await eventually(get))).toEqual(wanted);
   });
 });
+
+it('creates an object only once when asked to, and counts the bytes uploaded', async () => {
+  const store = await startSlowStore();
+  const create = (body) =>
+    fetch(`${store.endpoint}/b/key`, { method: 'PUT', headers: { 'if-none-match': '*' }, body });
+  expect([(await create('first')).status, (await create('second')).status]).toEqual([200, 412]);
+  expect(await (await fetch(`${store.endpoint}/b/key`)).text()).toBe('first');
+  expect(await store.counters()).toMatchObject({ puts: 2, bytesReceived: 11 });
+  await store.stop();
+});
