@@ -19,6 +19,8 @@ export class Extent {
   claims = 0;
   /** Whether a fetch has asked for it, rather than read-ahead alone. */
   demanded = false;
+  /** When its object was committed, if whoever starts it says so. */
+  committedAtMs = 0;
   /** Whether it was dropped for want of memory. */
   evicted = false;
   /** Set by whoever fills it. */

@@ -61,6 +61,11 @@ export class HedgedRead {
     );
     route.policy.notePrimary();
     this.#send('primary');
+    if (!this.#hedge?.sent && route.lane.hasHedgeSlot && route.policy.hedgesAtOnce(extent.committedAtMs)) {
+      this.#cancelTimer?.();
+      this.#hedge = { trigger: 'new_object', outcome: 'lost', sent: true };
+      this.#send('hedge');
+    }
   }
 
   cancel(): void {
@@ -124,17 +129,24 @@ export class HedgedRead {
     if (!this.#attempts.has(attempt)) return;
     const { clock, instruments } = this.route.context;
     attempt.lastByteAt = clock.now();
-    if (attempt.firstByteAt === null) {
+    const isFirst = attempt.firstByteAt === null;
+    if (isFirst) {
       const elapsedMs = attempt.lastByteAt - attempt.startedAt;
       attempt.firstByteAt = attempt.lastByteAt;
       instruments.firstByte.record(elapsedMs / 1000, { path: this.extent.path });
-      // Hedges are left out: only their quick answers live long enough to be seen.
-      if (attempt.role === 'primary') this.route.policy.model.observeFirstByte(elapsedMs);
+      if (this.#isFairSample(attempt)) this.route.policy.model.observeFirstByte(elapsedMs);
     }
     this.extent.fill(start + attempt.receivedBytes, chunk);
     attempt.receivedBytes += chunk.length;
     // Without waiting for the promise: a caller that lets go at the last byte must not cancel the winner.
     if (this.extent.complete) this.#succeed(attempt);
+    // A stalled body can be due sooner than the first byte was. Later bytes only put that time off.
+    else if (isFirst) this.checkHedge();
+  }
+
+  /** Of hedges, and of primaries that race one from the start, only the quick live long enough to be seen. */
+  #isFairSample({ role }: Attempt): boolean {
+    return role === 'primary' && this.#hedge?.trigger !== 'new_object';
   }
 
   #succeed(attempt: Attempt): void {
@@ -177,7 +189,7 @@ export class HedgedRead {
     attempt.cancelTimeout();
     attempt.trace?.end({ 'hedgerow.outcome': outcome, 'hedgerow.hedge.trigger': this.#hedge?.trigger });
     context.instruments.downloadedBytes.add(attempt.receivedBytes, { path: this.extent.path, role });
-    if (role === 'primary' && attempt.firstByteAt === null && this.#hedge) {
+    if (this.#isFairSample(attempt) && attempt.firstByteAt === null && this.#hedge) {
       policy.model.observeFirstByte(context.clock.now() - attempt.startedAt);
     }
     if (role === 'hedge' && this.#hedge) {

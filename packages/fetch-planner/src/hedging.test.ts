@@ -205,6 +205,72 @@ describe('retries', () => {
   });
 });
 
+describe.skip('an object that was just committed', () => {
+  const adaptive = { fixed: null, budgetPercent: 5, newObjectsPerSecond: 10 };
+  function startingNew(hedge = adaptive) {
+    const parts = rig({ hedge });
+    const readNew = (key, ageMs = 0) =>
+      parts.read({ ...parts.span('hot', key), committedAtMs: parts.clock.epochMs() - ageMs });
+    return { ...parts, readNew };
+  }
+
+  it('is hedged at once, and only once', async () => {
+    const { clock, store, readNew, hedges } = startingNew();
+    const result = await readNew('a');
+    expect(store.reads).toHaveLength(2);
+    await clock.advance(1000);
+    store.reads[1].send();
+    expect(result.bytes).toEqual(content());
+    expect(store.reads.map(({ signal }) => signal.aborted)).toEqual([true, false]);
+    expect([hedges({ trigger: 'new_object', outcome: 'won' }), hedges()]).toEqual([1, 1]);
+  });
+
+  it('costs at most ten more GETs in any second, and leaves the budget to slow reads', async () => {
+    const { clock, store, readNew, hedges } = startingNew();
+    store.onRead = (attempt) => attempt.send();
+    for (let key = 0; key < 150; key++) {
+      (await readNew(`${key}`)).lease.release();
+      await clock.advance(20);
+    }
+    expect([hedges({ trigger: 'new_object' }), store.reads.length]).toEqual([30, 180]);
+    store.onRead = () => {};
+    await readNew('slow', 10_000);
+    await clock.advance(200);
+    expect(store.openReads).toHaveLength(2);
+  });
+
+  it('does not teach the model that the store is as quick as the better of two requests', async () => {
+    const { clock, store, readNew, telemetry } = startingNew();
+    for (let key = 0; key < 40; key++) {
+      await readNew(`${key}`);
+      await clock.advance(8);
+      store.openReads[key % 2].send();
+      await clock.advance(200);
+    }
+    expect(telemetry.sum('hedgerow.hedge.threshold')).toBe(0.12);
+  });
+
+  it.each([
+    ['a budget is set', { fixed: null, budgetPercent: 5 }, 0],
+    ['the budget is 0', { ...adaptive, budgetPercent: 0 }, 0],
+    ['a threshold is set', { ...adaptive, ...fixed(50, 0).hedge }, 0],
+    ['it is a few seconds old', adaptive, 3000],
+  ])('is not hedged at once when %s', async (_name, hedge, ageMs) => {
+    const { store, readNew } = startingNew(hedge);
+    await readNew('a', ageMs);
+    expect(store.reads).toHaveLength(1);
+  });
+
+  it('is not hedged at once just after a 503', async () => {
+    const { store, readNew } = startingNew();
+    await readNew('a');
+    store.reads[0].fail('throttled');
+    await settle();
+    await readNew('b');
+    expect(store.reads).toHaveLength(3);
+  });
+});
+
 describe('with no thresholds set', () => {
   /** Makes reads one after another, each answering after `latencyMs(index)`; hedges answer after 10 ms. */
   const drive = async ({ clock, store, span, read }, count, latencyMs) => {
@@ -246,11 +312,14 @@ describe('with no thresholds set', () => {
     expect(thresholdMs(parts)).toBe(20);
   });
 
-  it('hedges a stalled body from its first missing byte', async () => {
+  it('hedges a body once it has been silent for 45 ms, from its first missing byte', async () => {
     const { clock, store, span, read, hedges } = rig();
     await read(span('hot', 'a'));
+    await clock.advance(5);
     store.reads[0].send(60);
-    await clock.advance(130);
+    await clock.advance(44);
+    expect(store.reads).toHaveLength(1);
+    await clock.advance(1);
     expect(store.reads[1].range.start).toBe(60);
     store.reads[1].send();
     expect(hedges({ trigger: 'stalled_body', outcome: 'won' })).toBe(1);

@@ -1,7 +1,7 @@
 import type { PlannerContext } from './context.js';
 import { StoreModel } from './store-model.js';
 
-export type Trigger = 'first_byte' | 'total_time' | 'stalled_body';
+export type Trigger = 'new_object' | 'first_byte' | 'total_time' | 'stalled_body';
 
 type Progress = Readonly<{
   startedAt: number;
@@ -22,6 +22,8 @@ const READ_AHEAD_PATIENCE = 2.5;
 const TRICKLE_FACTOR = 4;
 /** A busy event loop leaves gaps this long in a healthy body. */
 const SHORTEST_STALL_MS = 20;
+/** Consumers at the end of the log wait for an object this young. The margin is for clocks that disagree. */
+const NEW_OBJECT_AGE_MS = 2000;
 const MAX_RETRIES = 3;
 const BACKOFF_MS = { transient: 10, throttled: 50 };
 
@@ -49,6 +51,8 @@ export class ReadPolicy {
   readonly model: StoreModel;
   readonly #hedges = new Allowance(() => this.context.settings.hedge.budgetPercent);
   readonly #retries = new Allowance(() => this.context.settings.retryBudgetPercent);
+  /** When the last second's hedges of new objects were sent. */
+  #newObjectHedges: number[] = [];
   #throttledUntil = Number.NEGATIVE_INFINITY;
 
   constructor(private readonly context: PlannerContext) {
@@ -95,6 +99,26 @@ export class ReadPolicy {
 
   noteThrottled(): void {
     this.#throttledUntil = this.context.clock.now() + THROTTLE_PAUSE_MS;
+  }
+
+  /**
+   * New objects are few, and everyone at the end of the log waits for them, so some are hedged from the start
+   * and outside the budget. Says whether this one is, and if so counts it.
+   */
+  hedgesAtOnce(committedAtMs: number): boolean {
+    const { clock, settings } = this.context;
+    const {
+      fixed,
+      budgetPercent,
+      newObjectsPerSecond = 0,
+    } = settings.hedge as typeof settings.hedge & { newObjectsPerSecond?: number };
+    const now = clock.now();
+    if (fixed || budgetPercent === 0 || now < this.#throttledUntil) return false;
+    if (Math.abs(clock.epochMs() - committedAtMs) > NEW_OBJECT_AGE_MS) return false;
+    this.#newObjectHedges = this.#newObjectHedges.filter((sentAt) => now - sentAt < 1000);
+    if (this.#newObjectHedges.length >= newObjectsPerSecond) return false;
+    this.#newObjectHedges.push(now);
+    return true;
   }
 
   /** Spends a hedge, or says why not. */

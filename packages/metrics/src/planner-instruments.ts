@@ -79,7 +79,7 @@ export const plannerInstruments = {
     description: 'Reads that were due a hedge. The last three outcomes sent no GET',
     labels: {
       path,
-      trigger: 'first_byte, total_time, stalled_body',
+      trigger: 'new_object, first_byte, total_time, stalled_body',
       outcome: 'won, lost, failed, no_slot, no_budget, throttled',
     },
     inkless: {
