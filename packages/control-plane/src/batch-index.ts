@@ -55,7 +55,8 @@ export type FoundBatches = Readonly<{ log: PartitionLog | null; rows: readonly B
 
 /**
  * The read side of the index. Results are in the order asked; a partition with no `logs` row is `null`.
- * Each call is one query with a deadline, and rejects when the database fails.
+ * Each call has a deadline, and rejects when the database fails. Lookups by time take turns on a share of the
+ * connections, however many are asked for at once.
  */
 export interface BatchIndex {
   /** False for Inkless's tables, which never hold an archive. */

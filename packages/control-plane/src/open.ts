@@ -7,6 +7,7 @@ import type { OwnIndex } from './own-index.js';
 import { findIndexSchemas, inspectInkless } from './postgres-schemas.js';
 import { OWN_LAYOUT } from './read-statements.js';
 import { type Database, type IndexDependencies, IndexSetupError } from './sql/database.js';
+import { isOutage } from './sql/outage.js';
 import { PostgresDatabase } from './sql/postgres.js';
 import { openSqlite } from './sql/sqlite.js';
 import { WatchedReplica } from './sql/watched-replica.js';
@@ -27,7 +28,7 @@ async function migrateOrExplain(database: Database): Promise<string> {
   try {
     return await migrate(database);
   } catch (error) {
-    if (error instanceof IndexSetupError) throw error;
+    if (error instanceof IndexSetupError || isOutage(error)) throw error;
     const reason = reasonOf(error);
     const advice = reason.includes('already exists')
       ? "The database holds tables that are neither ours nor Inkless's: give Hedgerow a database or schema of its own."

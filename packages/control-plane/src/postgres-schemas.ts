@@ -4,7 +4,7 @@ import type { Layout } from './read-statements.js';
 import { IndexSetupError, type Queryable } from './sql/database.js';
 
 const OLDEST_INKLESS_VERSION = 12;
-const NEWEST_INKLESS_VERSION = 27;
+const NEWEST_INKLESS_VERSION = 32;
 
 type Schema = Readonly<{ name: string; owner: Layout['owner']; onSearchPath: boolean }>;
 
@@ -65,8 +65,9 @@ export async function inspectInkless(database: Queryable, logger: Logger): Promi
       "Inkless's schema is newer than any that this release knows; reading it as the newest known",
     );
   }
-  // The column came with V16. The slower form finds it if the broker is upgraded while we run.
-  const remoteLogStartOffset =
-    version >= 16 ? 'l.remote_log_start_offset' : "to_jsonb(l) ->> 'remote_log_start_offset'";
-  return { owner: 'inkless', remoteLogStartOffset };
+  // Some version numbers were given out twice, so columns are found by their presence.
+  const columns = await database.query(
+    "SELECT attname::text FROM pg_attribute WHERE attrelid = 'logs'::regclass AND NOT attisdropped",
+  );
+  return { owner: 'inkless', logColumns: columns.map(([name]) => String(name)) };
 }

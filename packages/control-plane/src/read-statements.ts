@@ -1,9 +1,9 @@
 import type { Columns, Dialect } from './sql/database.js';
 
-/** What differs between the layouts that can be read. `l` is a row of `logs`, `b` one of `batches`. */
-export type Layout = Readonly<{ owner: 'inkless' | 'hedgerow'; remoteLogStartOffset: string }>;
+/** Whose tables they are. `logColumns` names the columns that Inkless's `logs` had at start-up. */
+export type Layout = Readonly<{ owner: 'hedgerow' } | { owner: 'inkless'; logColumns: readonly string[] }>;
 
-export const OWN_LAYOUT: Layout = { owner: 'hedgerow', remoteLogStartOffset: 'NULL' };
+export const OWN_LAYOUT: Layout = { owner: 'hedgerow' };
 
 export const PARTITION_COLUMNS: Columns = { topic_id: 'uuid', partition: 'integer' };
 
@@ -14,9 +14,7 @@ export const QUERY_COLUMNS: Columns = {
   max_rows: 'bigint',
 };
 
-export type ReadStatements = Readonly<
-  Record<'findBatches' | 'readLogs' | 'rowByTime' | 'rowWithMaxTime', string>
->;
+export type ReadStatements = Readonly<Record<'findBatches' | 'readLogs', string>>;
 
 /** For our own tables only. One statement, so that no commit comes between the watermark and what lies past it. */
 export const LOST_UNTIL = `
@@ -26,7 +24,9 @@ export const LOST_UNTIL = `
       WHERE topic_id = $1 AND partition = $2 AND start_offset <= l.high_watermark AND end_offset > l.high_watermark)
   END FROM logs l WHERE topic_id = $1 AND partition = $2 AND archived = 1 AND high_watermark <= $3`;
 
-const ROW_TIME = 'CASE WHEN b.timestamp_type = 1 THEN b.log_append_timestamp ELSE b.batch_max_timestamp END';
+// In all statements `l` is a row of `logs`, and `b` one of `batches`.
+export const ROW_TIME =
+  'CASE WHEN b.timestamp_type = 1 THEN b.log_append_timestamp ELSE b.batch_max_timestamp END';
 
 type Field = readonly [name: string, expression: string, type: string];
 
@@ -48,6 +48,18 @@ function batchFields(own: boolean): Field[] {
   ];
 }
 
+/** In the order in which `logAt` reads them. The first is null if there is no log. */
+export function logColumns(layout: Layout): string {
+  if (layout.owner === 'hedgerow') {
+    return 'l.log_start_offset, l.high_watermark, 0, NULL, l.archived, l.open_gaps, l.accepted_until, l.withheld, l.revision';
+  }
+  // The slower form finds a column that an upgrade of the broker adds while we run.
+  const optional = (name: string): string =>
+    layout.logColumns.includes(name) ? `l.${name}` : `(to_jsonb(l) ->> '${name}')`;
+  return `CASE WHEN ${optional('deleted_at')} IS NULL THEN l.log_start_offset END, l.high_watermark,
+    l.diskless_start_offset, ${optional('remote_log_start_offset')}, 0, NULL, 0, 0, 0`;
+}
+
 /** The order of the selected columns is the order in which `rows.ts` reads them. */
 export function readStatements(dialect: Dialect, layout: Layout): ReadStatements {
   const own = layout.owner === 'hedgerow';
@@ -64,23 +76,8 @@ export function readStatements(dialect: Dialect, layout: Layout): ReadStatements
     .slice(0, -1)
     .map((name) => `w.${name}`)
     .join(', ')}`;
-  const logColumns = own
-    ? 'l.log_start_offset, l.high_watermark, 0, NULL, l.archived, l.open_gaps, l.accepted_until, l.withheld, l.revision'
-    : `l.log_start_offset, l.high_watermark, l.diskless_start_offset, ${layout.remoteLogStartOffset}, 0, NULL, 0, 0, 0`;
   const samePartition = 'topic_id = w.topic_id AND partition = w.partition';
-  const served = own
-    ? 'EXISTS (SELECT 1 FROM logs WHERE topic_id = $1 AND partition = $2 AND withheld = 0)'
-    : 'true';
   const file = dialect.firstRow('files', 'f', 'file_id = w.file_id');
-  const oneRow = (condition: string): string => `
-    SELECT ${rowColumns}
-    FROM (SELECT ${values} FROM batches b WHERE topic_id = $1 AND partition = $2 AND ${served} AND ${condition} LIMIT 1) w
-    JOIN ${file}`;
-  // No row before the first whose running maximum reaches the time can match. Inkless keeps no such column.
-  const firstCandidate = own
-    ? `(SELECT CASE WHEN last_offset > $3 THEN last_offset ELSE $3 END FROM batches
-        WHERE topic_id = $1 AND partition = $2 AND peak_timestamp >= $4 ORDER BY peak_timestamp, last_offset LIMIT 1)`
-    : '$3';
 
   return {
     // Each step probes the index for one more row and the walk ends at a limit, so the lag costs nothing.
@@ -99,14 +96,12 @@ export function readStatements(dialect: Dialect, layout: Layout): ReadStatements
            ORDER BY last_offset`,
         )}
       )
-      SELECT w.n, w.step, ${logColumns}, ${rowColumns}
+      SELECT w.n, w.step, ${logColumns(layout)}, ${rowColumns}
       FROM walk w
       LEFT JOIN ${dialect.firstRow('logs', 'l', `w.step = 0 AND ${samePartition}`)}
       LEFT JOIN ${file}`,
     readLogs: `
-      SELECT w.n, ${logColumns}
+      SELECT w.n, ${logColumns(layout)}
       FROM (${dialect.selectRows(PARTITION_COLUMNS)}) w LEFT JOIN ${dialect.firstRow('logs', 'l', samePartition)}`,
-    rowByTime: oneRow(`last_offset >= ${firstCandidate} AND ${ROW_TIME} >= $4 ORDER BY b.last_offset`),
-    rowWithMaxTime: oneRow(`last_offset >= $3 ORDER BY ${ROW_TIME} DESC, b.last_offset`),
   };
 }

@@ -7,6 +7,7 @@ import type {
   PartitionLog,
 } from './batch-index.js';
 import { LogMemo } from './log-memo.js';
+import { LogMirror } from './log-mirror.js';
 import {
   type Layout,
   LOST_UNTIL,
@@ -16,8 +17,9 @@ import {
   readStatements,
 } from './read-statements.js';
 import { batchRowAt, LOG_COLUMN_COUNT, logAt } from './rows.js';
-import { bigintOrNull, type Database, type Parameter, type Row } from './sql/database.js';
+import { bigintOrNull, type Database, type Row } from './sql/database.js';
 import { PostgresDatabase } from './sql/postgres.js';
+import { TimeLookups } from './time-lookups.js';
 
 /** `reading` may be a replica, or the same as `primary`. */
 export type Databases = Readonly<{ reading: Database; primary: Database }>;
@@ -36,6 +38,8 @@ export class SqlBatchIndex implements BatchIndex {
   readonly #reading: Database;
   readonly #primary: Database;
   readonly #statements: ReadStatements;
+  readonly #byTime: TimeLookups;
+  readonly #mirror: LogMirror;
   #memo: LogMemo | undefined;
 
   constructor({ reading, primary }: Databases, layout: Layout) {
@@ -43,6 +47,8 @@ export class SqlBatchIndex implements BatchIndex {
     this.#reading = reading;
     this.#primary = primary;
     this.#statements = readStatements(reading.dialect, layout);
+    this.#byTime = new TimeLookups({ database: reading, owner: layout.owner, index: this });
+    this.#mirror = new LogMirror(reading, layout);
   }
 
   async findBatches(queries: readonly BatchQuery[]): Promise<FoundBatches[]> {
@@ -74,7 +80,7 @@ export class SqlBatchIndex implements BatchIndex {
   async readLogs(partitions: readonly PartitionId[]): Promise<(PartitionLog | null)[]> {
     const read = async (asked: readonly PartitionId[]): Promise<(PartitionLog | null)[]> =>
       logsOf(await this.#queryLogs(this.#reading, this.#statements.readLogs, asked));
-    if (!this.#reading.changeMark) return read(partitions);
+    if (!this.#reading.changeMark) return (await this.#mirror.read(partitions)) ?? read(partitions);
     const mark = await this.#reading.changeMark();
     if (mark !== this.#memo?.mark || this.#memo.isFull) this.#memo = new LogMemo(mark);
     return this.#memo.read(partitions, read);
@@ -93,11 +99,11 @@ export class SqlBatchIndex implements BatchIndex {
   }
 
   findRowByTime(partition: PartitionId, timestamp: bigint, fromOffset: bigint): Promise<BatchRow | null> {
-    return this.#findRow(this.#statements.rowByTime, partition, fromOffset, timestamp);
+    return this.#byTime.firstReaching(partition, timestamp, fromOffset);
   }
 
   findRowWithMaxTime(partition: PartitionId, fromOffset: bigint): Promise<BatchRow | null> {
-    return this.#findRow(this.#statements.rowWithMaxTime, partition, fromOffset);
+    return this.#byTime.latestInTime(partition, fromOffset);
   }
 
   async lostUntil(
@@ -124,14 +130,5 @@ export class SqlBatchIndex implements BatchIndex {
     if (partitions.length === 0) return [];
     const asked = partitions.map(({ topicId, partition }) => [topicId, partition]);
     return database.query(sql, database.dialect.bindRows(PARTITION_COLUMNS, asked));
-  }
-
-  async #findRow(
-    sql: string,
-    { topicId, partition }: PartitionId,
-    ...rest: Parameter[]
-  ): Promise<BatchRow | null> {
-    const [row] = await this.#reading.query(sql, [topicId, partition, ...rest]);
-    return row ? batchRowAt(row, 0) : null;
   }
 }

@@ -40,8 +40,13 @@ export interface Dialect {
   firstRow(table: string, alias: string, condition: string): string;
 }
 
+/** Its own `query` can only read. */
 export interface Database extends Queryable {
   readonly dialect: Dialect;
+  /** The one that its deadlines go by. */
+  readonly clock: Clock;
+  /** How many queries can run at once. */
+  readonly maxConnections: number;
   /**
    * Transactions on one index run one at a time, across processes, so `work` needs no row locks.
    * It must wait for nothing but its own queries.

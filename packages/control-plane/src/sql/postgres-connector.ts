@@ -1,9 +1,11 @@
 import type { ConnectionOptions } from 'node:tls';
 import type { PostgresSettings } from '@hedgerow/config';
 import { type Clock, reasonOf, withDeadline } from '@hedgerow/runtime';
-import type { Client, ClientConfig } from 'pg';
+import type { ClientConfig } from 'pg';
 import type { IndexDependencies } from './database.js';
 import { type JdbcOptions, parseJdbcUrl } from './jdbc-url.js';
+import { WrongRoleError } from './outage.js';
+import { destroy, type Session, type SessionSettings, startSession } from './postgres-session.js';
 import { transportsOf } from './postgres-tls.js';
 
 /** `read` follows the URL's targetServerType. The others look for the primary. Only `write` can change data. */
@@ -11,15 +13,9 @@ export type Purpose = 'read' | 'confirm' | 'write';
 
 type Address = JdbcOptions['hosts'][number];
 
-/** `Client.end` waits for the server, which may be frozen. */
-export function destroy(client: Client): void {
-  client.connection.stream.destroy();
-}
-
-function sessionOptions(url: JdbcOptions, purpose: Purpose, timeoutMs: number): string {
-  const session = {
+function sessionSettings(url: JdbcOptions, timeoutMs: number): SessionSettings {
+  return {
     ...(url.searchPath !== undefined && { search_path: url.searchPath }),
-    ...(purpose !== 'write' && { default_transaction_read_only: 'on' }),
     // The server gives up when we do, and a frozen writer loses its lock.
     statement_timeout: timeoutMs,
     idle_in_transaction_session_timeout: timeoutMs,
@@ -30,10 +26,6 @@ function sessionOptions(url: JdbcOptions, purpose: Purpose, timeoutMs: number): 
     enable_sort: 'off',
     jit: 'off',
   };
-  const flags = Object.entries(session).map(
-    ([name, value]) => `-c ${name}=${`${value}`.replace(/[\\\s]/g, '\\$&')}`,
-  );
-  return [url.serverOptions ?? '', ...flags].join(' ').trim();
 }
 
 /** True when the server turned down this transport, but might take the other one. */
@@ -48,6 +40,7 @@ function refusesTransport(error: unknown): boolean {
 export class Connector {
   readonly #clock: Clock;
   readonly #config: ClientConfig;
+  readonly #sessionSettings: SessionSettings;
   readonly #transports: readonly (ConnectionOptions | false)[];
   readonly #target: JdbcOptions['target'];
   readonly #connectTimeoutMs: number;
@@ -68,39 +61,42 @@ export class Connector {
     this.#transports = transportsOf(url);
     this.#target = ({ read: url.target, confirm: 'preferPrimary', write: 'primary' } as const)[purpose];
     this.#connectTimeoutMs = settings.connectTimeoutMs;
+    this.#sessionSettings = sessionSettings(url, settings.socketTimeoutMs);
     this.#config = {
       user,
       password: url.password ?? settings.password,
       database: url.database ?? user,
       application_name: url.applicationName ?? 'hedgerow',
-      options: sessionOptions(url, purpose, settings.socketTimeoutMs),
+      options: url.serverOptions,
+      pipeline: true,
       keepAlive: true,
     };
   }
 
-  async connect(): Promise<Client> {
-    const failures: string[] = [];
-    let secondBest: Client | undefined;
+  async connect(): Promise<Session> {
+    const failures = new Map<Address, unknown>();
+    let secondBest: Session | undefined;
     for (const address of this.#hosts) {
       try {
-        const { client, suits } = await this.#connectTo(address);
-        if (suits) {
-          if (secondBest) destroy(secondBest);
+        const { session, isStandby } = await this.#connectTo(address);
+        if (this.#target === 'any' || isStandby === /secondary/i.test(this.#target)) {
+          if (secondBest) destroy(secondBest.client);
           this.#hosts = [address, ...this.#hosts.filter((other) => other !== address)];
-          return client;
+          return session;
         }
-        if (this.#target.startsWith('prefer') && !secondBest) secondBest = client;
-        else destroy(client);
-        failures.push(`${address.host}:${address.port}: not a ${this.#target} server`);
+        if (this.#target.startsWith('prefer') && !secondBest) secondBest = session;
+        else destroy(session.client);
+        failures.set(address, new WrongRoleError(`not a ${this.#target} server`));
       } catch (error) {
-        failures.push(`${address.host}:${address.port}: ${reasonOf(error)}`);
+        failures.set(address, error);
       }
     }
     if (secondBest) return secondBest;
-    throw new Error(`Cannot connect to PostgreSQL at ${failures.join('; ')}`);
+    const reasons = [...failures].map(([{ host, port }, error]) => `${host}:${port}: ${reasonOf(error)}`);
+    throw new AggregateError(failures.values(), `Cannot connect to PostgreSQL at ${reasons.join('; ')}`);
   }
 
-  async #connectTo(address: Address): Promise<{ client: Client; suits: boolean }> {
+  async #connectTo(address: Address): ReturnType<typeof startSession> {
     const { default: pg } = await import('pg');
     let failure: unknown;
     for (const transport of this.#transports) {
@@ -110,7 +106,7 @@ export class Connector {
       try {
         return await withDeadline(this.#clock, this.#connectTimeoutMs, 'connecting', async () => {
           await client.connect();
-          return { client, suits: await this.#suits(client) };
+          return startSession(client, this.#sessionSettings);
         });
       } catch (error) {
         destroy(client);
@@ -119,11 +115,5 @@ export class Connector {
       }
     }
     throw failure;
-  }
-
-  async #suits(client: Client): Promise<boolean> {
-    if (this.#target === 'any') return true;
-    const { rows } = await client.query('SELECT pg_is_in_recovery() AS standby');
-    return rows[0].standby === /secondary/i.test(this.#target);
   }
 }

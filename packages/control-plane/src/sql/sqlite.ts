@@ -105,6 +105,8 @@ export async function openSqlite(path: string, clock: Clock): Promise<Database> 
   }
   return {
     dialect,
+    clock,
+    maxConnections: 1,
     query: (sql: string, parameters?: readonly Parameter[]): Promise<Row[]> => reading.query(sql, parameters),
     transaction: <T>(work: (transaction: Queryable) => Promise<T>): Promise<T> =>
       inTurn(async () => {

@@ -1,7 +1,19 @@
-import { reasonOf, repeat } from '@hedgerow/runtime';
-import type { Database, Dialect, IndexDependencies, Parameter, Row, Scalar } from './database.js';
+import { type Clock, reasonOf, repeat } from '@hedgerow/runtime';
+import {
+  bigintOf,
+  type Database,
+  type Dialect,
+  type IndexDependencies,
+  type Parameter,
+  type Row,
+} from './database.js';
+import { isOutage } from './outage.js';
 
 const CHECK_INTERVAL_MS = 2000;
+
+/** Progress in transaction ids, not in WAL positions, whose functions Aurora refuses. */
+const PROGRESS = `SELECT txid_snapshot_xmin(now), txid_snapshot_xmax(now), pg_is_in_recovery()::integer
+  FROM txid_current_snapshot() now`;
 
 /**
  * Reads from a replica only while it has replayed all that the primary had at the check before. An archive trails
@@ -9,9 +21,11 @@ const CHECK_INTERVAL_MS = 2000;
  */
 export class WatchedReplica implements Database {
   readonly dialect: Dialect;
+  readonly clock: Clock;
+  readonly maxConnections: number;
   readonly transaction: Database['transaction'];
   readonly #closing = new AbortController();
-  #primaryPosition: Scalar = null;
+  #primaryProgress: Row | undefined;
   #state: 'unproven' | 'current' | 'behind' = 'unproven';
 
   constructor(
@@ -20,6 +34,8 @@ export class WatchedReplica implements Database {
     private readonly dependencies: IndexDependencies,
   ) {
     this.dialect = primary.dialect;
+    this.clock = primary.clock;
+    this.maxConnections = Math.min(primary.maxConnections, replica.maxConnections);
     this.transaction = (work) => primary.transaction(work);
     const schedule = {
       intervalMs: CHECK_INTERVAL_MS,
@@ -40,16 +56,22 @@ export class WatchedReplica implements Database {
   }
 
   async #check(): Promise<void> {
-    if (this.#primaryPosition !== null) this.#note(await this.#findFault().catch(reasonOf));
-    const [row] = await this.primary.query('SELECT pg_current_wal_flush_lsn()::text');
-    this.#primaryPosition = row?.[0] ?? null;
+    if (this.#primaryProgress) this.#note(await this.#findFault(this.#primaryProgress).catch(reasonOf));
+    try {
+      [this.#primaryProgress] = await this.primary.query(PROGRESS);
+    } catch (error) {
+      // A primary that is down commits nothing, so its last progress still holds.
+      if (isOutage(error)) return;
+      this.#primaryProgress = undefined;
+      this.#note(`The primary does not tell its progress: ${reasonOf(error)}`);
+    }
   }
 
-  async #findFault(): Promise<string | null> {
-    const sql = 'SELECT (pg_last_wal_replay_lsn() >= $1::pg_lsn)::integer';
-    const [row] = await this.replica.query(sql, [this.#primaryPosition]);
-    if (row?.[0] === null) return 'It is not a streaming replica, so its lag is unknown';
-    return row?.[0] === 1 ? null : `It is over ${CHECK_INTERVAL_MS} ms behind`;
+  async #findFault([oldestOpen, next]: Row): Promise<string | null> {
+    const [row = []] = await this.replica.query(PROGRESS);
+    if (row[2] !== 1) return 'It is not a standby, so its lag is unknown';
+    const hasReplayed = bigintOf(row[0]) >= bigintOf(oldestOpen) && bigintOf(row[1]) >= bigintOf(next);
+    return hasReplayed ? null : `It is over ${CHECK_INTERVAL_MS} ms behind`;
   }
 
   #note(fault: string | null): void {

@@ -219,7 +219,13 @@ export class InklessStandIn {
     await this.deleteRecords(partition, tieredUpTo);
   }
 
-  deleteTopic(topicId: string): Promise<void> {
+  /** From version 28 on this only marks the logs, and `purgeTopic` removes them later. */
+  async deleteTopic(topicId: string): Promise<void> {
+    if (this.#version < 28) return this.purgeTopic(topicId);
+    await this.query('UPDATE logs SET deleted_at = now() WHERE topic_id = $1', [topicId]);
+  }
+
+  purgeTopic(topicId: string): Promise<void> {
     return this.#transaction(async (client) => {
       for (const table of ['batches', 'logs'])
         await client.query(`DELETE FROM ${table} WHERE topic_id = $1`, [topicId]);

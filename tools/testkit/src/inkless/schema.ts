@@ -1,11 +1,19 @@
-/** The columns that came after the oldest version that a reader supports. */
+const TIME_INDEX = `
+  CREATE FUNCTION batch_timestamp(kind small_number, produced large_number, appended large_number)
+    RETURNS large_number IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN CASE kind WHEN 1 THEN appended ELSE produced END; END';
+  CREATE INDEX batches_by_timestamp_idx ON batches
+    (topic_id, partition, batch_timestamp(timestamp_type, batch_max_timestamp, log_append_timestamp))`;
+
+/** What came after the oldest version that a reader supports. */
 export function upgradeSql(from: number, to: number): string {
-  const added = [
-    [16, 'remote_log_start_offset optional_number'],
-    [20, 'earliest_batch_timestamp optional_number'],
+  const changes = [
+    [16, 'ALTER TABLE logs ADD remote_log_start_offset optional_number'],
+    [20, 'ALTER TABLE logs ADD earliest_batch_timestamp optional_number'],
+    [28, 'ALTER TABLE logs ADD deleted_at timestamptz'],
+    [30, TIME_INDEX],
   ] as const;
   return `
-    ${added.map(([version, column]) => (from < version && version <= to ? `ALTER TABLE logs ADD ${column};` : '')).join('')}
+    ${changes.map(([version, change]) => (from < version && version <= to ? `${change};` : '')).join('')}
     INSERT INTO flyway_schema_history
     SELECT version, version::text, true FROM generate_series(${from + 1}, ${to}) version;`;
 }

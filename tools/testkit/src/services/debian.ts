@@ -24,9 +24,16 @@ async function unpack(root: string, program: string, packages: readonly string[]
 }
 
 /** The directory that holds a program: the machine's own, or else the one in these Debian packages. */
-export async function findOrUnpack(program: string, packages: readonly string[]): Promise<string> {
+export async function findOrUnpack(
+  program: string,
+  packages: readonly string[],
+  parent?: string,
+): Promise<string> {
   const found = findOnPath(program);
   if (found) return dirname(found);
   if (!findOnPath('apt-get')) throw new Error(`${program} is not on PATH; install it and run again.`);
-  return join(await installOnce(program, packages.join(), (root) => unpack(root, program, packages)), 'bin');
+  return join(
+    await installOnce(program, packages.join(), (root) => unpack(root, program, packages), parent),
+    'bin',
+  );
 }

@@ -11,8 +11,8 @@ import { freePort, LOOPBACK } from './ports.js';
 
 const USER = 'postgres';
 const PASSWORD = 'test-password';
-/** PostgreSQL refuses to run as root, so root runs it as `nobody`. */
-const owner = process.getuid?.() === 0 ? { uid: 65_534, gid: 65_534 } : undefined;
+/** PostgreSQL and PgBouncer refuse to run as root, so root runs them as `nobody`. */
+export const owner: Command['user'] = process.getuid?.() === 0 ? { uid: 65_534, gid: 65_534 } : undefined;
 
 export type Database = Readonly<{
   name: string;
@@ -57,12 +57,13 @@ function othersCanReach(path: string): boolean {
   return (statSync(path).mode & 0o001) !== 0 && (path === dirname(path) || othersCanReach(dirname(path)));
 }
 
-export function installPostgres(): Promise<string> {
-  const hiddenFromOwner = owner && !othersCanReach(repoRoot);
-  return installConda('postgresql', '>=16', hiddenFromOwner ? '/var/tmp/hedgerow-services' : undefined);
-}
+/** Another place for programs that `owner` runs, if that user can't reach the repository. */
+export const ownersServicesDir = (): string | undefined =>
+  owner && !othersCanReach(repoRoot) ? '/var/tmp/hedgerow-services' : undefined;
 
-function databaseAt(port: number, name = 'postgres'): Database {
+export const installPostgres = (): Promise<string> => installConda('postgresql', '>=16', ownersServicesDir());
+
+export function databaseAt(port: number, name = 'postgres'): Database {
   const connection = { host: LOOPBACK, port, user: USER, password: PASSWORD, database: name };
   const jdbcUrl = `jdbc:postgresql://${LOOPBACK}:${port}/${name}`;
   return {
@@ -94,7 +95,13 @@ type Initialize = (
   tool: (name: string, ...args: string[]) => Promise<string>,
 ) => Promise<unknown>;
 
-function writeOwned(file: string, text: string): string {
+export function ownedTempDir(name: string): string {
+  const directory = tempDir(name);
+  if (owner) chownSync(directory, owner.uid, owner.gid);
+  return directory;
+}
+
+export function writeOwned(file: string, text: string): string {
   writeFileSync(file, text, { mode: 0o600 });
   if (owner) chownSync(file, owner.uid, owner.gid);
   return file;
@@ -113,8 +120,7 @@ async function startServer(options: PostgresOptions, initialize: Initialize): Pr
       !tls && { image: 'postgres:17', args: flags({}), env: { POSTGRES_PASSWORD: PASSWORD } },
     local: async () => {
       const bin = await installPostgres();
-      const cwd = tempDir('postgres');
-      if (owner) chownSync(cwd, owner.uid, owner.gid);
+      const cwd = ownedTempDir('postgres');
       const env = { HOME: cwd, PGPASSWORD: PASSWORD, LC_ALL: 'C' };
       const command = (name: string, args: string[]): Command => ({
         program: join(bin, name),

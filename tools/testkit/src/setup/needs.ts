@@ -7,6 +7,7 @@ import { node24 } from '../services/hedgerow.js';
 import { kafkaJars } from '../services/java.js';
 import { usesContainers } from '../services/launcher.js';
 import { installAzurite, installFakeGcs, installMinio } from '../services/object-stores.js';
+import { installPgBouncer } from '../services/pgbouncer.js';
 import { installPostgres } from '../services/postgres.js';
 import { installPrometheus, installPromtool } from '../services/prometheus.js';
 import { installRedis } from '../services/redis.js';
@@ -25,6 +26,7 @@ export const INSTALLERS = {
   azurite: unlessContainers(installAzurite),
   'fake-gcs': unlessContainers(installFakeGcs),
   postgres: installPostgres,
+  pgbouncer: installPgBouncer,
   redis: () => installRedis('redis'),
   valkey: () => installRedis('valkey'),
   prometheus: installPrometheus,
