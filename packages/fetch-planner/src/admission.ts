@@ -75,7 +75,7 @@ export class Admission {
         const buffer =
           read && this.lanes[read.path].hasRoom(false) && this.pool.bufferForReadAhead(read.range);
         if (!buffer) return;
-        extent = this.#start(read, buffer, consumer, false);
+        extent = this.#start(read, span, buffer, consumer, false);
       }
       claim(index, extent);
     }
@@ -116,7 +116,7 @@ export class Admission {
             if (first) shortfall = cost;
             break;
           }
-          extent = this.#start(read, buffer, consumer, true, trace);
+          extent = this.#start(read, span, buffer, consumer, true, trace);
         } else if (!extent.demanded) {
           extent.demanded = true;
           extent.download?.hurry();
@@ -154,6 +154,7 @@ export class Admission {
 
   #start(
     read: Omit<PlannedRead, 'spans'>,
+    { committedAtMs }: Span,
     buffer: Buffer,
     consumer: object,
     demanded: boolean,
@@ -164,6 +165,7 @@ export class Admission {
     const owner = path === 'cold' && !context.settings.cold.shared ? consumer : null;
     const extent = new Extent(objectKey, range, path, buffer, owner, context.clock.now());
     extent.demanded = demanded;
+    extent.committedAtMs = committedAtMs;
     this.pool.add(extent);
     new Download(extent, {
       route: { context, policy, source: this.sources[path], lane: this.lanes[path] },

@@ -21,7 +21,7 @@ export const HEDGE_KEYS = {
     default: 5,
     defaultNote: '100 when a threshold is set',
     reloads: true,
-    doc: 'Hedges per 100 primary reads, with an allowance for bursts.',
+    doc: 'Hedges per 100 primary reads, with an allowance for bursts. Unset, up to 10 reads a second of objects just committed are also hedged at once.',
   },
   'reader.retry.budget.percent': {
     type: int(0, 100),

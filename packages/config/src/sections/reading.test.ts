@@ -11,7 +11,8 @@ const planner = (keys) => load(keys).config.planner;
 
 describe('hedging', () => {
   it('adapts within a small budget until a threshold is set', () => {
-    expect(planner({}).hedge).toEqual({ fixed: null, budgetPercent: 5 });
+    expect(planner({}).hedge).toEqual({ fixed: null, budgetPercent: 5, newObjectsPerSecond: 10 });
+    expect(planner({ 'reader.hedge.budget.percent': 5 }).hedge.newObjectsPerSecond).toBe(0);
     expect(planner({ [TOTAL]: 9, 'reader.hedge.budget.percent': 3 }).hedge.budgetPercent).toBe(3);
   });
 

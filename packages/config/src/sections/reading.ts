@@ -46,7 +46,11 @@ function hedgeSettings(values: Values): HedgeSettings {
   if (!values.isSet(FIRST_BYTE) && !values.isSet(TOTAL_TIME)) {
     values.derive(FIRST_BYTE, 'adaptive');
     values.derive(TOTAL_TIME, 'adaptive');
-    return { fixed: null, budgetPercent: values.get('reader.hedge.budget.percent') };
+    return {
+      fixed: null,
+      budgetPercent: values.get('reader.hedge.budget.percent'),
+      newObjectsPerSecond: values.isSet('reader.hedge.budget.percent') ? 0 : 10,
+    };
   }
   const firstByteMs = values.get(FIRST_BYTE) ?? values.derive(FIRST_BYTE, 0);
   const totalMs = values.get(TOTAL_TIME) ?? values.derive(TOTAL_TIME, 0);

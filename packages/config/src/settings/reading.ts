@@ -4,6 +4,8 @@ export type HedgeSettings = Readonly<{
   /** `null` adapts. Otherwise Inkless's two triggers, where 0 is off. */
   fixed: Readonly<{ firstByteMs: number; totalMs: number }> | null;
   budgetPercent: number;
+  /** How many reads a second of objects just committed are hedged from the start, outside the budget. */
+  newObjectsPerSecond?: number;
 }>;
 
 export type PlannerSettings = Readonly<{

@@ -20,6 +20,7 @@ export function rig({ hot = {}, cold = {}, memoryBytes = 64 * MIB, sharedTier = 
   const settings = {
     ...defaultPlannerSettings,
     retryBudgetPercent: 0,
+    hedge: { fixed: null, budgetPercent: 5 },
     ...rest,
     hot: { ...defaultPlannerSettings.hot, ...hot },
     cold: { ...defaultPlannerSettings.cold, ...cold },
