@@ -1,16 +1,17 @@
 import { once } from 'node:events';
-import { createServer, type Server } from 'node:http';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import type { HostPort } from '@hedgerow/config';
 
 type EndpointOptions = Readonly<{ scrape: () => Promise<string>; isReady: () => boolean }>;
 
-const MAX_CONNECTIONS = 100;
+export const MAX_HTTP_CONNECTIONS = 100;
 
-/** `/metrics`, `/healthz` and `/readyz`. */
+/** `/metrics`, `/healthz` and `/readyz`. Gives the address, in which port 0 has become a real one. */
 export async function startHttpEndpoint(
   { host, port }: HostPort,
   { scrape, isReady }: EndpointOptions,
-): Promise<Server> {
+): Promise<HostPort> {
   const answer = async (path: string | undefined): Promise<[status: number, body: string]> => {
     if (path === '/metrics') return [200, await scrape()];
     if (path === '/healthz') return [200, 'ok\n'];
@@ -24,7 +25,7 @@ export async function startHttpEndpoint(
       () => response.writeHead(500).end(),
     );
   });
-  server.maxConnections = MAX_CONNECTIONS;
+  server.maxConnections = MAX_HTTP_CONNECTIONS;
   await once(server.listen({ host: host || undefined, port }), 'listening');
-  return server;
+  return { host, port: (server.address() as AddressInfo).port };
 }

@@ -1,16 +1,9 @@
-import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
 import { type Cancel, type Clock, MemoryBudget } from '@hedgerow/runtime';
 
 const MIB = 1024 * 1024;
 const CHECK_INTERVAL_MS = 100;
 /** As the resident size goes from the first to the second above the limit, the budget falls to its least. */
 const EXCESS_BYTES = { tolerated: 130 * MIB, most: 180 * MIB };
-/** Above the limit plus this, memory matters more than the collector's time. */
-const HEAP_RESTRAINT_BYTES = 100 * MIB;
-/** A smaller heap has little to give, and would only be collected more often. */
-const LARGE_HEAP_BYTES = 48 * MIB;
-/** Node 20's whole young generation. */
-const YOUNG_BYTES = 32 * MIB;
 /** The largest request is half of the limit, and must still fit. */
 const LEAST_SHARE = 0.5;
 
@@ -26,7 +19,7 @@ export function budgetFor(limitBytes: number, residentBytes: number): number {
  */
 export class MemoryGovernor {
   readonly budget: MemoryBudget;
-  #heapFlags = '';
+  residentBytes = 0;
   #cancel: Cancel = () => {};
 
   constructor(
@@ -47,22 +40,13 @@ export class MemoryGovernor {
     this.#cancel();
   }
 
-  /** On a large machine V8 lets its old generation grow fourfold between collections, and Node 24 its young one too. */
-  #restrainHeap(tight: boolean): void {
-    const spaces = getHeapSpaceStatistics();
-    const sizeOf = (name: string): number =>
-      spaces.find(({ space_name }) => space_name === name)?.space_size ?? 0;
-    const oldGrowth = tight && sizeOf('old_space') > LARGE_HEAP_BYTES ? 20 : 100;
-    const youngGrowth = sizeOf('new_space') < YOUNG_BYTES ? 2 : 1;
-    const flags = `--heap-growing-percent=${oldGrowth} --semi-space-growth-factor=${youngGrowth}`;
-    if (flags !== this.#heapFlags) setFlagsFromString(flags);
-    this.#heapFlags = flags;
-  }
-
   #check(): void {
-    const residentBytes = process.memoryUsage.rss();
-    this.budget.resize(budgetFor(this.limitBytes, residentBytes));
-    this.#restrainHeap(residentBytes > this.limitBytes + HEAP_RESTRAINT_BYTES);
+    try {
+      this.residentBytes = process.memoryUsage.rss();
+    } catch {
+      // It opens a file, which fails while descriptors are used up. The last figure stands.
+    }
+    this.budget.resize(budgetFor(this.limitBytes, this.residentBytes));
     this.#cancel = this.clock.after(CHECK_INTERVAL_MS, () => this.#check());
   }
 }

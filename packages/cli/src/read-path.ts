@@ -1,16 +1,19 @@
 import {
   type BrokerSettings,
   type Config,
+  type HostPort,
   type PlannerSettings,
-  renewedBrokerTls,
+  renewedBroker,
   renewedTls,
 } from '@hedgerow/config';
 import type { BatchIndex } from '@hedgerow/control-plane';
-import { FetchPlanner, hedgeSlotsFor, type Path, type SharedTier } from '@hedgerow/fetch-planner';
+import { FetchPlanner, type Path, type SharedTier } from '@hedgerow/fetch-planner';
 import { Reader } from '@hedgerow/reader';
+import { sleep } from '@hedgerow/runtime';
 import { type ArchivePort, Server } from '@hedgerow/server';
 import { type ObjectStore, openStore } from '@hedgerow/storage';
 import { warnOfMistakes } from './check/start-up.js';
+import { connectionLimitUnder, descriptorLimit, storeConnections } from './descriptors.js';
 import { listenFailure } from './listen-failure.js';
 import type { Service } from './service.js';
 
@@ -20,11 +23,14 @@ type ReadPathOptions = Readonly<{
   archive: ArchivePort | null;
 }>;
 
-/** Store, planner, reader and listener: the same beside every kind of broker. */
+const WARM_CONNECTIONS = 32;
+const WARM_UP_TIMEOUT_MS = 10_000;
+
+/** Store, planner, reader and listener: the same beside every kind of broker. Gives the address for clients. */
 export async function startReadPath(
   service: Service,
   { index, broker, archive }: ReadPathOptions,
-): Promise<void> {
+): Promise<HostPort> {
   const { config, clock, logger, memory, telemetry, onStop, onReload } = service;
   const sources = { hot: await openLaneStore(service, 'hot'), cold: await openLaneStore(service, 'cold') };
   const sharedTier = await openSharedTier(service, sources.hot.identity);
@@ -41,23 +47,40 @@ export async function startReadPath(
   const reader = new Reader({ settings: config.reader, index, planner, telemetry, logger, clock });
   onStop(() => reader.close());
   const { listener, limits } = config;
-  const server = new Server({ listener, broker, limits, reader, archive, memory, clock, logger, telemetry });
-  await server.start().catch(listenFailure('reader.listeners', listener.bind));
+  const connectionLimit = connectionLimitUnder(descriptorLimit(), config) ?? undefined;
+  if (connectionLimit)
+    logger.info({ reason: connectionLimit.reason }, 'Fewer clients fit than reader.max.connections');
+  const server = new Server({
+    listener,
+    broker,
+    limits,
+    connectionLimit,
+    reader,
+    archive,
+    memory,
+    clock,
+    logger,
+    telemetry,
+  });
+  const address = await server.start().catch(listenFailure('reader.listeners', listener.bind));
   onStop(() => server.close(config.shutdownGraceMs));
+  // `/readyz` has turned 503 by now, but a load balancer sends clients until it has seen that.
+  onStop(() => sleep(clock, listener.shutdownDelayMs));
 
   warnOfMistakes(service);
 
-  onReload(async (next) => {
+  onReload((next) => {
     const { readAheadMaxBytes, stragglerWaitMs, maxDecompressedBytes } = next.reader;
     const { maxRequestBytes, maxUnauthenticatedBytes, maxPartitionsPerRequest } = next.limits;
     planner.reconfigure(reloadedPlannerSettings(config, next));
     reader.reconfigure({ ...config.reader, readAheadMaxBytes, stragglerWaitMs, maxDecompressedBytes });
     server.resize({ ...limits, maxRequestBytes, maxUnauthenticatedBytes, maxPartitionsPerRequest });
-    await server.reconfigure(
+    server.reconfigure(
       { ...listener, tls: renewedTls(listener.tls, next.listener.tls) },
-      { ...broker, tls: renewedBrokerTls(broker, next.broker) },
+      renewedBroker(broker, next.broker),
     );
   });
+  return address;
 }
 
 /** The lanes keep their sizes, since their connection pools were made to match. */
@@ -78,10 +101,12 @@ function reloadedPlannerSettings({ planner: atStart }: Config, { planner: next }
 }
 
 async function openLaneStore({ config, clock, logger, onStop }: Service, path: Path): Promise<ObjectStore> {
-  const concurrency = Math.max(1, config.planner[path].concurrency);
-  const maxConnections = concurrency + hedgeSlotsFor(concurrency);
+  const maxConnections = storeConnections(config, path);
   const store = await openStore(config.storage, { clock, logger, maxConnections });
   onStop(() => store.close());
+  // Not awaited: a reader forwards while the store is down, and the start-up check names the cause.
+  const warmConnections = Math.min(config.planner[path].concurrency, WARM_CONNECTIONS);
+  store.warmUp(warmConnections, AbortSignal.timeout(WARM_UP_TIMEOUT_MS)).catch(() => {});
   return store;
 }
 

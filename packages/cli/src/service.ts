@@ -1,10 +1,5 @@
-import {
-  type Config,
-  formatProblem,
-  type HostPort,
-  keysNeedingRestart,
-  type LoadedConfig,
-} from '@hedgerow/config';
+import { once } from 'node:events';
+import { type Config, formatProblem, type HostPort } from '@hedgerow/config';
 import {
   createInstruments,
   createPrometheusMeter,
@@ -17,7 +12,7 @@ import {
   type Clock,
   type Logger,
   type MemoryBudget,
-  reasonOf,
+  sleep,
   systemClock,
   withDeadline,
 } from '@hedgerow/runtime';
@@ -26,6 +21,7 @@ import { startHttpEndpoint } from './http-endpoint.js';
 import { listenFailure } from './listen-failure.js';
 import { createLogger } from './logger.js';
 import { MemoryGovernor } from './memory-governor.js';
+import { Reloader, type ReloadStep } from './reloader.js';
 
 /** What a long-running command builds its parts from. */
 export type Service = Readonly<{
@@ -34,9 +30,13 @@ export type Service = Readonly<{
   logger: Logger;
   memory: MemoryBudget;
   telemetry: Telemetry;
-  /** Runs at shutdown, the last added first. */
+  /** Where `/metrics` is. */
+  http: HostPort;
+  /** Aborts at SIGTERM or SIGINT. A slow start should end with it. */
+  signal: AbortSignal;
+  /** Runs at shutdown, or when the start fails, the last added first. */
   onStop: (step: () => unknown) => void;
-  onReload: (apply: (config: Config) => unknown) => void;
+  onReload: (apply: ReloadStep) => void;
 }>;
 
 type ServiceOptions = Readonly<{
@@ -46,8 +46,10 @@ type ServiceOptions = Readonly<{
   start: (service: Service) => Promise<string>;
 }>;
 
-/** On top of the grace that clients get. */
+/** On top of the delay and the grace that clients get. */
 const STOP_MARGIN_MS = 5000;
+/** How long a start that was interrupted has to notice. */
+const INTERRUPT_MS = 1000;
 
 /** Runs until SIGTERM or SIGINT, and reloads on SIGHUP. */
 export async function runService({ source, http, start }: ServiceOptions): Promise<void> {
@@ -60,61 +62,57 @@ export async function runService({ source, http, start }: ServiceOptions): Promi
   const tracing = await startTracing(process.env);
   const instruments = observeProcess(createInstruments(meter, processInstruments), governor);
   const stopSteps: (() => unknown)[] = [() => governor.stop(), () => tracing?.shutdown().catch(() => {})];
-  const reloadSteps: ((config: Config) => unknown)[] = [
-    (next) => governor.setLimit(next.memoryMaxBytes),
-    (next) => Object.assign(logger, { level: next.logLevel }),
-  ];
+  const stop = (): Promise<void> => {
+    const timeoutMs = config.listener.shutdownDelayMs + config.shutdownGraceMs + STOP_MARGIN_MS;
+    return withDeadline(clock, timeoutMs, 'Shutdown', async () => {
+      for (const step of stopSteps.splice(0)) await step();
+    });
+  };
+  const reloader = new Reloader(source, loaded, logger);
+  reloader.add((next) => governor.setLimit(next.memoryMaxBytes));
+  reloader.add((next) => Object.assign(logger, { level: next.logLevel }));
   for (const warning of loaded.warnings) logger.warn({}, formatProblem(warning));
 
-  let ready = false;
-  const [httpKey, httpAddress] = http(config);
-  await startHttpEndpoint(httpAddress, { scrape, isReady: () => ready }).catch(
-    listenFailure(httpKey, httpAddress),
-  );
+  const stopping = new AbortController();
+  const { signal } = stopping;
+  const stopped = once(signal, 'abort');
+  // Later signals change nothing: under npm, one Ctrl-C arrives twice.
+  for (const name of ['SIGTERM', 'SIGINT']) process.on(name, () => stopping.abort(name));
+  let started = false;
+  const isReady = (): boolean => started && !signal.aborted;
   process.on('SIGHUP', async () => {
-    const applied = ready && (await reload(source, loaded, reloadSteps, logger));
+    const applied = isReady() && (await reloader.reload());
     instruments.reloads.add(1, { outcome: applied ? 'applied' : 'rejected' });
   });
-  const banner = await start({
+
+  const [httpKey, httpAddress] = http(config);
+  const starting = start({
     config,
     clock,
     logger,
     memory: governor.budget,
     telemetry: { meter, tracer: tracing?.tracer ?? null },
+    http: await startHttpEndpoint(httpAddress, { scrape, isReady }).catch(
+      listenFailure(httpKey, httpAddress),
+    ),
+    signal,
     onStop: (step) => stopSteps.unshift(step),
-    onReload: (apply) => reloadSteps.push(apply),
+    onReload: (apply) => reloader.add(apply),
   });
-
-  // Later signals are ignored: under npm, one Ctrl-C arrives twice.
-  const stopSignal = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
-  process.stdout.on('error', () => {}).write(banner);
-  ready = true;
-  logger.info({ signal: await stopSignal }, 'Draining');
-  ready = false;
-  await withDeadline(clock, config.shutdownGraceMs + STOP_MARGIN_MS, 'Shutdown', async () => {
-    for (const step of stopSteps) await step();
-  });
-  logger.info({}, 'Stopped');
-}
-
-async function reload(
-  source: ConfigSource,
-  atStart: LoadedConfig,
-  steps: readonly ((config: Config) => unknown)[],
-  logger: Logger,
-): Promise<boolean> {
   try {
-    const { config, effective, warnings } = source();
-    for (const step of steps) await step(config);
-    for (const warning of warnings) logger.warn({}, formatProblem(warning));
-    const keys = keysNeedingRestart(atStart.effective, effective);
-    if (keys.length > 0) logger.warn({ keys }, 'These changes take effect only after a restart');
-    logger.info({}, 'Reloaded the settings');
-    return true;
+    const banner = await Promise.race([starting, stopped.then(() => sleep(clock, INTERRUPT_MS))]);
+    if (banner) process.stdout.on('error', () => {}).write(banner);
   } catch (error) {
-    logger.error({ reason: reasonOf(error) }, 'Did not reload the settings; nothing has changed');
-    return false;
+    if (!signal.aborted) {
+      await stop().catch(() => {});
+      throw error;
+    }
   }
+  started = true;
+  await stopped;
+  logger.info({ signal: signal.reason }, 'Draining');
+  await stop();
+  logger.info({}, 'Stopped');
 }
 
 function observeProcess(
@@ -126,7 +124,7 @@ function observeProcess(
     result.observe(governor.limitBytes, { kind: 'limit' });
     result.observe(memory.limitBytes, { kind: 'budget' });
     result.observe(memory.usedBytes, { kind: 'used' });
-    result.observe(process.memoryUsage.rss(), { kind: 'resident' });
+    result.observe(governor.residentBytes, { kind: 'resident' });
   });
   instruments.memoryWaiters.addCallback((result) => result.observe(memory.waiting));
   instruments.cpu.addCallback((result) => {

@@ -4,6 +4,8 @@ import type { HostPort, SecurityProtocol } from './settings.js';
 import { listOf, oneOf, splitList, type ValueType } from './value-types.js';
 
 export const MAX_PORT = 65535;
+/** So many ports after the bootstrap port stand for brokers. */
+export const PORTS_FOR_BROKERS = 32;
 
 export type NamedListener = Readonly<{ name: string; address: HostPort }>;
 
@@ -32,6 +34,13 @@ export function reaches(target: string, host: string): boolean {
 
 export function formatAddress({ host, port }: HostPort): string {
   return isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
+/** The node id for which `pattern`, a name with `{id}` in it, gives `host`. */
+export function nodeIdInHost(pattern: string, host: string): number | null {
+  const [before = '', after = ''] = pattern.split('{id}');
+  const id = host.slice(before.length, host.length - after.length);
+  return /^(0|[1-9]\d{0,9})$/.test(id) && host === before + id + after ? Number(id) : null;
 }
 
 /** An empty host means every address, as in Kafka. */
@@ -79,6 +88,11 @@ export const ownListener: ValueType<Readonly<{ protocol: SecurityProtocol; addre
     if (!protocol) throw new InvalidValue(`must start with ${securityProtocol.expects}`);
     return { protocol, address: listener.address };
   },
+};
+
+export const brokerHost: ValueType<string> = {
+  expects: 'a host name with {id} in it, such as b{id}.kafka.example.com',
+  parse: (text) => (/^[a-z\d.-]*\{id\}[a-z\d.-]*$/i.test(text) ? text.toLowerCase() : undefined),
 };
 
 export const brokerPorts: ValueType<ReadonlyMap<number, number>> = {

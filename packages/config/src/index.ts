@@ -1,4 +1,4 @@
-export { formatAddress, usesSasl } from './addresses.js';
+export { formatAddress, nodeIdInHost, PORTS_FOR_BROKERS, usesSasl } from './addresses.js';
 export type { Command } from './commands.js';
 export { type EffectiveSetting, keysNeedingRestart } from './effective.js';
 export {
@@ -12,5 +12,5 @@ export { ConfigError, formatProblem, type Problem } from './problems.js';
 export { parseProperties } from './properties.js';
 export { renderConfigurationReference } from './reference/render.js';
 export type * from './settings.js';
-export { renewedBrokerTls, renewedTls, tlsConnectOptions } from './tls-use.js';
+export { renewedBroker, renewedBrokerTls, renewedTls, tlsConnectOptions } from './tls-use.js';
 export { TOPIC_NAME } from './topic-patterns.js';

@@ -27,3 +27,12 @@ export function renewedTls<Tls extends Readonly<{ material: TlsMaterial }>>(
 export function renewedBrokerTls(inUse?: BrokerSettings, next?: BrokerSettings): ClientTls | null {
   return renewedTls(inUse?.tls ?? null, next?.protocol === inUse?.protocol ? next?.tls : null);
 }
+
+/** What a reload changes of the reader's way to its broker. Turning identities on or off takes a restart. */
+export function renewedBroker(inUse: BrokerSettings, next?: BrokerSettings): BrokerSettings {
+  if (next?.protocol !== inUse.protocol) return inUse;
+  if (Boolean(inUse.identity) !== Boolean(next.identity)) {
+    throw new Error('Turning reader.identity.* on or off takes a restart');
+  }
+  return { ...inUse, tls: renewedBrokerTls(inUse, next), identity: next.identity, quota: next.quota };
+}

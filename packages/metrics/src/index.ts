@@ -4,6 +4,7 @@ export { startTracing } from './otlp-tracer.js';
 export { plannerInstruments } from './planner-instruments.js';
 export { processInstruments } from './process-instruments.js';
 export { createPrometheusMeter } from './prometheus.js';
+export { quotaInstruments } from './quota-instruments.js';
 export { readerInstruments } from './reader-instruments.js';
 export { serverInstruments } from './server-instruments.js';
 export { sharedCacheInstruments } from './shared-cache-instruments.js';

@@ -3,12 +3,14 @@ import type { Definition, InstrumentTable } from './instrument-table.js';
 import { plannerInstruments } from './planner-instruments.js';
 import { processInstruments } from './process-instruments.js';
 import { withUnitSuffix } from './prometheus.js';
+import { quotaInstruments } from './quota-instruments.js';
 import { readerInstruments } from './reader-instruments.js';
 import { serverInstruments } from './server-instruments.js';
 import { sharedCacheInstruments } from './shared-cache-instruments.js';
 
 const SECTIONS: Readonly<Record<string, InstrumentTable>> = {
   'Clients and the broker': serverInstruments,
+  'Use by topic and by client': quotaInstruments,
   'Fetches and the index': readerInstruments,
   'Store reads, hedging and the cache': plannerInstruments,
   Redis: sharedCacheInstruments,

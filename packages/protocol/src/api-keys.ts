@@ -1,4 +1,4 @@
-/** Every API of Kafka 4.2, whether or not this package declares its messages. */
+/** Every API of Kafka 4.4, whether or not this package declares its messages. */
 export const ApiKey = {
   Produce: 0,
   Fetch: 1,
@@ -93,6 +93,8 @@ export const ApiKey = {
   DescribeShareGroupOffsets: 90,
   AlterShareGroupOffsets: 91,
   DeleteShareGroupOffsets: 92,
+  StreamsGroupTopologyDescriptionUpdate: 93,
+  UnregisterController: 94,
 } as const;
 
 const names = new Map<number, string>(Object.entries(ApiKey).map(([name, key]) => [key, name]));

@@ -1,26 +1,24 @@
-import type { HostPort, ListenerSettings } from '@hedgerow/config';
+import { formatAddress, type HostPort } from '@hedgerow/config';
 import { type Clock, type Logger, reasonOf, throttled } from '@hedgerow/runtime';
+import type { Addressing } from './addressing/addressing.js';
 
 export type BrokerNode = HostPort & Readonly<{ nodeId: number }>;
 
 type DirectoryOptions = Readonly<{
-  listener: ListenerSettings;
+  addressing: Addressing;
   bootstrapServers: readonly HostPort[];
-  /** Starts listening on a port. It may be called again for a port that is open. */
-  listen: (port: number) => Promise<void>;
-  /** The broker that a port stands for has become known. */
-  onResolved: (port: number) => void;
+  /** The broker behind an entrance has become known. */
+  onResolved: (entrance: number) => void;
   clock: Clock;
   logger: Logger;
 }>;
 
-const DEFAULT_PORTS = 32;
+/** `doubted`: the broker did not answer at its last known address. */
+type Holder = Readonly<{ node: BrokerNode; advertised: HostPort; doubted: boolean }>;
 
-/** Which of our ports stands for which broker. Every reader with the same settings gives the same answer. */
+/** Which broker is behind each entrance. */
 export class BrokerDirectory {
-  readonly #nodesByPort = new Map<number, BrokerNode>();
-  /** Ports whose broker did not answer at its last known address. */
-  readonly #doubted = new Set<number>();
+  readonly #holders = new Map<number, Holder>();
   readonly #reportUnmapped: (fields: Record<string, unknown>) => void;
   #bootstrapTurn = 0;
 
@@ -33,68 +31,51 @@ export class BrokerDirectory {
     );
   }
 
-  /** Every port that a broker could get. */
-  get possiblePorts(): number[] {
-    const { bind, brokerPorts } = this.options.listener;
-    return [
-      ...Array.from({ length: DEFAULT_PORTS }, (_, index) => bind.port + 1 + index),
-      ...brokerPorts.values(),
-    ];
-  }
-
-  /** Resolves once each broker's port is open, so that a client is never told of one that is not. */
+  /** Resolves once each broker's entrance is open, so that a client is never told of one that is not. */
   async learn(nodes: readonly BrokerNode[], scope: 'all' | 'some'): Promise<void> {
-    for (const { nodeId, host, port: brokerPort } of nodes.toSorted((a, b) => a.nodeId - b.nodeId)) {
+    const { addressing, onResolved } = this.options;
+    for (const { nodeId, host, port } of nodes.toSorted((a, b) => a.nodeId - b.nodeId)) {
       if (nodeId < 0 || !host) continue;
-      const port = this.#portFor(nodeId);
+      const entrance = addressing.entranceFor(nodeId);
       try {
-        if (!this.#nodesByPort.has(port)) await this.options.listen(port);
-        const holder = this.#nodesByPort.get(port);
-        const hasLeft = scope === 'all' && !nodes.some((node) => node.nodeId === holder?.nodeId);
-        if (holder && holder.nodeId !== nodeId && !hasLeft) {
-          throw new Error(`Port ${port} stands for broker ${holder.nodeId}`);
+        const advertised = this.#holders.get(entrance)?.advertised ?? (await addressing.open(nodeId));
+        const holder = this.#holders.get(entrance);
+        const heldBy = holder?.node.nodeId ?? nodeId;
+        if (heldBy !== nodeId && (scope === 'some' || nodes.some((node) => node.nodeId === heldBy))) {
+          throw new Error(`Port ${entrance} stands for broker ${heldBy}`);
         }
-        this.#nodesByPort.set(port, { nodeId, host, port: brokerPort });
-        if (this.#doubted.delete(port) || !holder) this.options.onResolved(port);
+        this.#holders.set(entrance, { node: { nodeId, host, port }, advertised, doubted: false });
+        if (!holder || holder.doubted) onResolved(entrance);
       } catch (error) {
         this.#reportUnmapped({ nodeId, reason: reasonOf(error) });
       }
     }
   }
 
-  /** What to tell clients in place of a broker's address, or `null` if it has no port here. */
+  /** What to tell clients in place of a broker's address, or `null` if it has no entrance here. */
   advertised(nodeId: number): HostPort | null {
-    const { bind, advertised, brokerPorts } = this.options.listener;
-    const port = this.#portFor(nodeId);
-    if (this.#nodesByPort.get(port)?.nodeId !== nodeId) return null;
-    return {
-      host: advertised.host,
-      port: brokerPorts.has(nodeId) ? port : port - bind.port + advertised.port,
-    };
+    const holder = this.#holders.get(this.options.addressing.entranceFor(nodeId));
+    return holder?.node.nodeId === nodeId ? holder.advertised : null;
   }
 
-  /** The broker that a port stands for, if that is known. */
-  brokerAt(port: number): HostPort | null {
-    return this.#doubted.has(port) ? null : (this.#nodesByPort.get(port) ?? null);
+  brokerAt(entrance: number): HostPort | 'doubted' | 'unknown' {
+    const holder = this.#holders.get(entrance);
+    if (!holder) return 'unknown';
+    return holder.doubted ? 'doubted' : holder.node;
   }
 
-  /** The broker may have moved: until it is seen again, its port leads to any broker, who will say where. */
-  doubt(port: number): void {
-    this.#doubted.add(port);
+  /** The broker may have moved: until it is seen again, its entrance leads to any broker, who will say where. */
+  doubt(entrance: number): void {
+    const holder = this.#holders.get(entrance);
+    if (holder) this.#holders.set(entrance, { ...holder, doubted: true });
   }
 
-  /** Addresses to try when any broker will do. */
+  /** Addresses to try when any broker will do: the file's in turn, then those learned since. */
   anyBroker(): HostPort[] {
     const { bootstrapServers } = this.options;
     const first = this.#bootstrapTurn++ % bootstrapServers.length;
-    const known = [...this.#nodesByPort.values()].filter(
-      (node) => !bootstrapServers.some(({ host, port }) => host === node.host && port === node.port),
-    );
-    return [...bootstrapServers.slice(first), ...bootstrapServers.slice(0, first), ...known];
-  }
-
-  #portFor(nodeId: number): number {
-    const { bind, brokerPorts } = this.options.listener;
-    return brokerPorts.get(nodeId) ?? bind.port + 1 + (nodeId % DEFAULT_PORTS);
+    const learned = [...this.#holders.values()].map(({ node }) => node);
+    const all = [...bootstrapServers.slice(first), ...bootstrapServers.slice(0, first), ...learned];
+    return [...new Map(all.map((address) => [formatAddress(address), address])).values()];
   }
 }

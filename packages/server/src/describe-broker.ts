@@ -1,38 +1,48 @@
 import type { HostPort } from '@hedgerow/config';
-import { ApiKey, ApiVersions, KafkaConnection, Metadata } from '@hedgerow/protocol';
-import { type Clock, reasonOf } from '@hedgerow/runtime';
-import { METADATA_VERSION } from './authorizer.js';
-import type { BrokerDialer } from './broker-dialer.js';
+import { Fetch, Metadata, ZERO_UUID } from '@hedgerow/protocol';
+import { type BrokerAccess, type BrokerVisit, LoginError } from './broker-access.js';
 import type { BrokerNode } from './broker-directory.js';
 
-const TIMEOUT_MS = 5000;
+export type BrokerDescription = Readonly<{
+  /** `null` when the reader has no login that works. */
+  nodes: readonly BrokerNode[] | null;
+  /** Why this broker's topics can only be forwarded, if that is so. */
+  limitation: string | null;
+}>;
 
-/**
- * Checks that a broker answers and is new enough, and lists the cluster's brokers. Under SASL the list is empty:
- * the reader has no login of its own.
- */
-export async function describeBroker(
-  dialer: BrokerDialer,
+/** Kafka 3.1's, the first that takes topic ids (KIP-516). */
+export const TOPIC_ID_METADATA_VERSION = 12;
+
+const TOO_OLD = 'The broker is older than Kafka 3.1, so it cannot be asked for topics by id';
+const NO_TOPIC_IDS = "The broker's topics have no ids, as when inter.broker.protocol.version is below 2.8";
+
+/** `thorough` also looks at the topics, which is too costly to do often. */
+export function describeBroker(
+  access: BrokerAccess,
   addresses: readonly HostPort[],
-  usesSasl: boolean,
-  clock: Clock,
-): Promise<readonly BrokerNode[]> {
-  const connection = new KafkaConnection(await dialer.dial(addresses), { clock });
-  const wrongProtocol = (error: unknown): never => {
-    throw new Error(`${reasonOf(error)}. Does reader.broker.security.protocol match the broker's listener?`);
-  };
+  depth: 'quick' | 'thorough',
+): Promise<BrokerDescription> {
+  return access.visit(addresses, async (broker) => {
+    const newest = broker.versionsOf(Metadata)?.maxVersion;
+    if (newest === undefined) throw new Error('This is a controller, which serves no clients');
+    const version = Math.min(newest, TOPIC_ID_METADATA_VERSION);
+    const tooOld = version < TOPIC_ID_METADATA_VERSION ? TOO_OLD : null;
+    if (!access.canAsk || !(await logsIn(broker))) return { nodes: null, limitation: tooOld };
+    // Kafka 4, where every topic has an id, dropped the oldest Fetch versions (KIP-896).
+    const mayLackIds = depth === 'thorough' && !tooOld && broker.versionsOf(Fetch)?.minVersion === 0;
+    const { brokers, topics } = await broker.ask(Metadata, version, { topics: mayLackIds ? null : [] });
+    const lacksIds = topics.some(({ errorCode, topicId }) => !errorCode && topicId === ZERO_UUID);
+    return { nodes: brokers, limitation: tooOld ?? (lacksIds ? NO_TOPIC_IDS : null) };
+  });
+}
+
+/** Reading quotas reports a login that fails. Clients do not depend on it. */
+async function logsIn(broker: BrokerVisit): Promise<boolean> {
   try {
-    const { body: versions } = await connection.request(ApiVersions, 0, {}, TIMEOUT_MS).catch(wrongProtocol);
-    const metadata = versions.apiKeys.find(({ apiKey }) => apiKey === ApiKey.Metadata);
-    if (!metadata || metadata.maxVersion < METADATA_VERSION) {
-      throw new Error('This is a controller, or a broker older than Kafka 3.1');
-    }
-    if (usesSasl) return [];
-    const { body } = await connection
-      .request(Metadata, METADATA_VERSION, { topics: [] }, TIMEOUT_MS)
-      .catch(wrongProtocol);
-    return body.brokers;
-  } finally {
-    connection.destroy();
+    await broker.logIn();
+    return true;
+  } catch (error) {
+    if (error instanceof LoginError) return false;
+    throw error;
   }
 }

@@ -1,8 +1,7 @@
 import type { HostPort } from '@hedgerow/config';
-import { KafkaConnection, Metadata, type ResponseOf } from '@hedgerow/protocol';
+import { type BrokerDialer, KafkaConnection, Metadata, type ResponseOf } from '@hedgerow/protocol';
 import type { Clock } from '@hedgerow/runtime';
-import { METADATA_VERSION } from './authorizer.js';
-import type { BrokerDialer } from './broker-dialer.js';
+import { TOPIC_ID_METADATA_VERSION } from './describe-broker.js';
 
 const TIMEOUT_MS = 5000;
 
@@ -16,7 +15,8 @@ export async function describeTopic(
   const connection = new KafkaConnection(await dialer.dial(addresses), { clock });
   try {
     const request = { topics: [{ name }], allowAutoTopicCreation: false };
-    return (await connection.request(Metadata, METADATA_VERSION, request, TIMEOUT_MS)).body.topics[0];
+    return (await connection.request(Metadata, TOPIC_ID_METADATA_VERSION, request, TIMEOUT_MS)).body
+      .topics[0];
   } finally {
     connection.destroy();
   }

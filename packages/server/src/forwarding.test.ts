@@ -10,12 +10,23 @@ import {
   FindCoordinator,
   Metadata,
   Produce,
+  ShareAcknowledge,
+  ShareFetch,
 } from '@hedgerow/protocol';
 import { eventually } from '@hedgerow/testkit/services';
 import { rig } from './testing/rig.js';
 import { REAL_HOST } from './testing/scripted-broker.js';
 
 const produce = (acks) => ({ acks, timeoutMs: 1000, topicData: [] });
+const shareFetch = {
+  shareSessionEpoch: 0,
+  maxWaitMs: 0,
+  minBytes: 1,
+  maxRecords: 1,
+  batchSize: 1,
+  topics: [],
+  forgottenTopicsData: [],
+};
 
 describe('version negotiation', () => {
   it('refuses an unknown ApiVersions version in the oldest layout, and keeps the socket', async () => {
@@ -23,7 +34,7 @@ describe('version negotiation', () => {
     const [frame] = encodeRequest(ApiVersions, { apiVersion: 0, correlationId: 7, clientId: null }, {});
     frame.writeInt16BE(99, 6);
     const refusal = decodeResponse(ApiVersions, 0, (await client.forward([frame], 5000)).frame);
-    expect(refusal).toMatchObject({ errorCode: 35, apiKeys: [{ apiKey: 18, minVersion: 0, maxVersion: 4 }] });
+    expect(refusal).toMatchObject({ errorCode: 35, apiKeys: [{ apiKey: 18, minVersion: 0, maxVersion: 5 }] });
     expect((await ask(ApiVersions, 0, {})).errorCode).toBe(0);
   });
 
@@ -38,7 +49,7 @@ describe('version negotiation', () => {
       [4, 18],
       [0, 99],
     ]);
-    expect([ApiKey.ShareFetch, ApiKey.DescribeQuorum, 999].flatMap(range)).toEqual([]);
+    expect([ApiKey.ReadShareGroupState, ApiKey.DescribeQuorum, 999].flatMap(range)).toEqual([]);
     expect((await ask(ApiVersions, 3, {}, open(port + 2))).apiKeys).toEqual(apiKeys);
   });
 
@@ -73,6 +84,8 @@ describe('brokers’ addresses', () => {
       FindCoordinator: () => ({ ...node, coordinators: [{ key: 'group', ...node }] }),
       DescribeCluster: () => ({ clusterId: 'c', brokers: [{ ...node, brokerId: 1 }] }),
       Produce: () => ({ responses: [], nodeEndpoints: [node] }),
+      ShareFetch: () => ({ acquisitionLockTimeoutMs: 0, responses: [], nodeEndpoints: [node] }),
+      ShareAcknowledge: () => ({ responses: [], nodeEndpoints: [node] }),
       Fetch: () => ({ responses: [], nodeEndpoints: [node] }),
       DescribeConfigs: () => ({ results: [{ resourceType: 4, resourceName: '1', configs: [config] }] }),
     });
@@ -88,6 +101,10 @@ describe('brokers’ addresses', () => {
       [FindCoordinator, 6, { coordinatorKeys: ['group'] }],
       [DescribeCluster, 1, {}],
       [Produce, 12, produce(1)],
+      [ShareFetch, 1, shareFetch],
+      [ShareFetch, 2, shareFetch],
+      [ShareAcknowledge, 1, shareFetch],
+      [ShareAcknowledge, 2, shareFetch],
       [Fetch, 17, { maxWaitMs: 0, minBytes: 1, topics: movedLeader }],
       [Fetch, 17, { maxWaitMs: 0, minBytes: 1, topics: movedLeader, replicaState: { replicaId: 2 } }],
       [DescribeConfigs, 4, { resources: [{ resourceType: 4, resourceName: '1', configurationKeys: null }] }],

@@ -16,6 +16,8 @@ import {
   produceAcks,
   SaslAuthenticate,
   SaslHandshake,
+  ShareAcknowledge,
+  ShareFetch,
   TOPIC_RESOURCE,
 } from '@hedgerow/protocol';
 import { answerDeleteRecords } from './answer-delete-records.js';
@@ -37,9 +39,9 @@ export type Route = Readonly<{
 const ANY_VERSION = { minVersion: 0, maxVersion: 0x7fff };
 const FIRST_PRODUCE_WITH_ENDPOINTS = 10;
 
-/** These carry brokers' addresses or records past the reader, or are for brokers and controllers alone. */
+/** These carry brokers' addresses past the reader, or are for brokers and controllers alone. */
 const HIDDEN =
-  /Share|Raft|Quorum|^(Broker|Controller|Vote$|Envelope|FetchSnapshot|AlterPartition$|AllocateProducerIds|AssignReplicas|LeaderAndIsr|StopReplica|UpdateMetadata|ControlledShutdown)/;
+  /ShareGroupState|Raft|Quorum|^(Broker|Controller|Vote$|Envelope|FetchSnapshot|AlterPartition$|AllocateProducerIds|AssignReplicas|LeaderAndIsr|StopReplica|UpdateMetadata|ControlledShutdown)/;
 
 const relayProduceWithEndpoints = relayRewritten(Produce, hideInEndpoints);
 
@@ -121,6 +123,9 @@ export const ROUTES: ReadonlyMap<number, Route> = new Map([
   pipelined(FindCoordinator, relayRewritten(FindCoordinator, hideInCoordinators)),
   pipelined(DescribeCluster, relayRewritten(DescribeCluster, hideInCluster)),
   pipelined(DescribeConfigs, relayDescribeConfigs),
+  // The broker keeps each record's delivery state (KIP-932), so a share group is never served from the store.
+  pipelined(ShareFetch, relayRewritten(ShareFetch, hideInEndpoints)),
+  pipelined(ShareAcknowledge, relayRewritten(ShareAcknowledge, hideInEndpoints)),
   exclusive(Fetch, gated(Fetch, answerFetch)),
   exclusive({ ...ListOffsets, minVersion: 1 }, gated(ListOffsets, answerListOffsets)),
   exclusive(DeleteRecords, gated(DeleteRecords, answerDeleteRecords)),

@@ -9,10 +9,13 @@ import {
   withLengthPrefix,
 } from '@hedgerow/protocol';
 import type { Clock } from '@hedgerow/runtime';
-import type { Authorizer } from './authorizer.js';
-import type { Response } from './context.js';
 import { HangUp } from './hang-up.js';
+import { claimedUser } from './sasl-user.js';
 import type { Upstream } from './upstream.js';
+
+/** What rests on the client's login, and so ends with it. */
+type Grants = { forget(): void; sessionEndsAt: number };
+type Response = Readonly<{ slices: readonly Buffer[] }>;
 
 /** How many tokens a client sends when all goes well. */
 const ROUNDS: ReadonlyMap<string, number> = new Map([
@@ -31,6 +34,9 @@ const OTHERS_ROUNDS = 1;
 export class SaslRelay {
   #mechanism = '';
   #roundsLeft = 0;
+  #claimedUser: string | null = null;
+  /** Whom the broker has accepted, for quotas and metrics. It grants nothing. */
+  user: string | null = null;
   /** After a version 0 handshake, frames are bare tokens until the exchange ends. */
   expectsBareToken = false;
   /** Only lifts the limit on frame size. What the client may read is always the broker's word. */
@@ -38,7 +44,7 @@ export class SaslRelay {
 
   constructor(
     private readonly upstream: Upstream,
-    private readonly authorizer: Authorizer,
+    private readonly authorizer: Grants,
     private readonly clock: Clock,
   ) {}
 
@@ -51,6 +57,7 @@ export class SaslRelay {
         ? { errorCode: ErrorCode.UNSUPPORTED_SASL_MECHANISM, mechanisms: [...ROUNDS.keys()] }
         : await this.upstream.ask(SaslHandshake, 1, { mechanism });
     this.#mechanism = mechanism;
+    this.#claimedUser = null;
     this.#roundsLeft = rounds ?? OTHERS_ROUNDS;
     this.expectsBareToken = apiVersion === 0 && response.errorCode === ErrorCode.NONE;
     return { slices: encodeResponse(SaslHandshake, apiVersion, correlationId, response) };
@@ -72,6 +79,7 @@ export class SaslRelay {
 
   async #relay(authBytes: Buffer): Promise<ResponseOf<typeof SaslAuthenticate>> {
     const sentAt = this.clock.now();
+    this.#claimedUser ??= claimedUser(this.#mechanism, authBytes);
     this.authorizer.forget();
     const { body, release } = await this.upstream.request(SaslAuthenticate, 1, { authBytes });
     const response = { ...body, authBytes: Buffer.from(body.authBytes) };
@@ -80,7 +88,12 @@ export class SaslRelay {
     const refused =
       response.errorCode !== ErrorCode.NONE ||
       (this.#mechanism === 'OAUTHBEARER' && response.authBytes.length > 0);
-    if (!refused && --this.#roundsLeft === 0) this.loggedIn = true;
+    if (!refused && --this.#roundsLeft === 0) {
+      this.loggedIn = true;
+      // A later login cannot change the user (KIP-368).
+      this.user ??= this.#claimedUser;
+    }
+    if (refused) this.#roundsLeft = 0;
     const lifetimeMs = Number(response.sessionLifetimeMs);
     this.authorizer.sessionEndsAt = lifetimeMs > 0 ? sentAt + lifetimeMs : Number.POSITIVE_INFINITY;
     return response;

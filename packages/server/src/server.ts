@@ -1,97 +1,121 @@
 import type { Socket } from 'node:net';
-import { type BrokerSettings, type LimitSettings, type ListenerSettings, usesSasl } from '@hedgerow/config';
-import { createInstruments, serverInstruments, type Telemetry } from '@hedgerow/metrics';
-import type { Reader } from '@hedgerow/reader';
+import { TLSSocket } from 'node:tls';
 import {
-  type Cancel,
-  type Clock,
-  type Logger,
-  type MemoryBudget,
-  reasonOf,
-  throttled,
-} from '@hedgerow/runtime';
-import { BrokerDialer } from './broker-dialer.js';
+  type BrokerSettings,
+  type HostPort,
+  type LimitSettings,
+  type ListenerSettings,
+  usesSasl,
+} from '@hedgerow/config';
+import { createInstruments, serverInstruments } from '@hedgerow/metrics';
+import { type Cancel, reasonOf, repeat, throttled } from '@hedgerow/runtime';
+import type { Addressing } from './addressing/addressing.js';
+import { addressingFor } from './addressing/index.js';
+import { BrokerAccess } from './broker-access.js';
 import { BrokerDirectory } from './broker-directory.js';
 import { ClientConnection } from './client-connection.js';
-import type { ArchivePort, ServerContext } from './context.js';
+import { ClusterWatch } from './cluster-watch.js';
+import type { ServerContext } from './context.js';
 import { createContext, resizeContext } from './create-context.js';
-import { describeBroker } from './describe-broker.js';
-import { Listeners } from './listeners.js';
+import type { ClientIdentity } from './identity/authority.js';
+import { type ConnectionLimit, Listeners } from './listeners.js';
+import { Quotas } from './quota/quotas.js';
+import { readQuotas } from './quota/read-quotas.js';
 
-export type ServerOptions = Readonly<{
-  listener: ListenerSettings;
-  broker: BrokerSettings;
-  limits: LimitSettings;
-  reader: Reader;
-  archive: ArchivePort | null;
-  memory: MemoryBudget;
-  clock: Clock;
-  logger: Logger;
-  telemetry: Telemetry;
-}>;
+export type ServerOptions = Omit<Parameters<typeof createContext>[0], 'directory' | 'instruments'> &
+  Readonly<{
+    listener: ListenerSettings;
+    broker: BrokerSettings;
+    /** Default: `reader.max.connections`. */
+    connectionLimit?: ConnectionLimit;
+  }>;
 
-/** `standIn` is the port of a connection that went to any broker, because its own was not known. */
-type Tracked = { done: Promise<void>; standIn: number | null };
+type Admitted = {
+  readonly entrance: number | 'bootstrap';
+  readonly identity: ClientIdentity | null;
+  /** It went to any broker, because the one behind its entrance was not known. */
+  hasStandIn: boolean;
+};
 
 const SWEEP_INTERVAL_MS = 500;
-const DISCOVERY_INTERVAL_MS = 10_000;
+const REFRESH_INTERVAL_MS = 10_000;
+/** Kafka's name for a client that has neither logged in nor shown a certificate. */
+const ANONYMOUS = 'ANONYMOUS';
 
-/** The Kafka listener: a bootstrap port, and one port for each broker. */
+/** The Kafka listener: admits each client, and gives it a connection to the broker that it dialled. */
 export class Server {
   readonly #context: ServerContext;
   readonly #listeners: Listeners;
-  readonly #dialer: BrokerDialer;
-  readonly #connections = new Map<ClientConnection, Tracked>();
-  readonly #usesSasl: boolean;
+  readonly #addressing: Addressing;
+  readonly #access: BrokerAccess;
+  readonly #watch: ClusterWatch;
+  readonly #quotas: Quotas;
+  readonly #connections = new Map<ClientConnection, Readonly<{ admitted: Admitted; done: Promise<void> }>>();
   readonly #reportUnreachable: (fields: Record<string, unknown>) => void;
+  readonly #closing = new AbortController();
   #cancelSweep: Cancel | null = null;
-  #cancelDiscovery: Cancel | null = null;
-  #brokerAnswers = true;
-  #closed = false;
 
   constructor(private readonly options: ServerOptions) {
     const { listener, broker, limits, clock, logger, telemetry } = options;
     const instruments = createInstruments(telemetry.meter, serverInstruments);
-    this.#usesSasl = usesSasl(broker.protocol);
     this.#reportUnreachable = throttled(clock, (fields) => logger.warn(fields, 'Closed a client connection'));
-    this.#dialer = new BrokerDialer(broker, clock);
     this.#listeners = new Listeners(listener, {
-      limits,
-      clock,
-      logger,
-      onClient: (socket, port) => this.#accept(socket, port),
-      onRefused: () => instruments.dropped.add(1, { cause: 'limit' }),
-    });
-    const directory = new BrokerDirectory({
-      listener,
-      bootstrapServers: broker.bootstrapServers,
-      listen: (port) => this.#listeners.listen(port),
-      onResolved: (port) => {
-        for (const [connection, { standIn }] of this.#connections) if (standIn === port) connection.finish();
+      limit: options.connectionLimit ?? {
+        count: limits.maxConnections,
+        reason: `reader.max.connections is ${limits.maxConnections}`,
       },
+      handshakeTimeoutMs: limits.socketStallMs,
+      resumesSessions: !broker.identity,
       clock,
       logger,
+      onClient: (socket, port) => this.#admit(socket, port),
+      onRefused: (cause) => instruments.dropped.add(1, { cause }),
+    });
+    this.#addressing = addressingFor(listener, (port) => this.#listeners.listen(port));
+    const directory = new BrokerDirectory({
+      addressing: this.#addressing,
+      bootstrapServers: broker.bootstrapServers,
+      onResolved: (entrance) => this.#dismissStandIns(entrance),
+      clock,
+      logger,
+    });
+    const access = new BrokerAccess(broker, clock);
+    this.#access = access;
+    this.#watch = new ClusterWatch({ access, directory, clock, logger });
+    this.#quotas = new Quotas({
+      settings: () => access.settings.quota,
+      read: () => readQuotas(access, async () => [await this.#watch.answeringBroker()]),
+      clock,
+      logger,
+      telemetry,
     });
     this.#context = createContext({ ...options, directory, instruments });
     instruments.connections.addCallback((result) => result.observe(this.#listeners.connections));
-    instruments.brokerUp.addCallback((result) => result.observe(Number(this.#brokerAnswers)));
+    instruments.brokerUp.addCallback((result) => result.observe(Number(this.#watch.brokerAnswers)));
   }
 
-  /** Rejects if the bootstrap port can't be opened. A broker that is down is only logged. */
-  async start(): Promise<void> {
-    await this.#listeners.listen(this.options.listener.bind.port);
+  /** Gives the bootstrap address for clients. Rejects if its port can't be opened; a broker that is down is only logged. */
+  async start(): Promise<HostPort> {
+    const { listener, clock, logger } = this.options;
+    await this.#access.load();
+    const port = await this.#listeners.listen(listener.bind.port);
     this.#sweep();
+    const refresh = (): Promise<unknown> => Promise.all([this.#watch.look(), this.#quotas.refresh()]);
+    const [sighting] = await Promise.all([this.#watch.look(), this.#quotas.refresh()]);
     // Clients of another reader, or of this one before a restart, come straight to a broker's port.
-    if ((await this.#discover()) === 0) {
-      await Promise.allSettled(
-        this.#context.directory.possiblePorts.map((port) => this.#listeners.listen(port)),
-      );
+    if (sighting !== 'listed') {
+      await Promise.allSettled(this.#addressing.possiblePorts.map((each) => this.#listeners.listen(each)));
     }
+    const { signal } = this.#closing;
+    const schedule = { intervalMs: REFRESH_INTERVAL_MS, failure: 'Could not ask the broker', signal };
+    const cancel = clock.after(REFRESH_INTERVAL_MS, () => void repeat({ clock, logger }, schedule, refresh));
+    signal.addEventListener('abort', cancel);
+    return { ...listener.advertised, port: listener.advertised.port || port };
   }
 
-  async reconfigure(listener: ListenerSettings, broker: BrokerSettings): Promise<void> {
-    this.#dialer.reconfigure(broker);
-    await this.#listeners.reconfigure(listener);
+  reconfigure(listener: ListenerSettings, broker: BrokerSettings): void {
+    this.#access.reconfigure(broker);
+    this.#listeners.reconfigure(listener);
   }
 
   /** Call it once the memory budget has its new size. */
@@ -101,8 +125,7 @@ export class Server {
 
   /** Takes no more clients, answers what has been asked, and cuts off whatever is left after `graceMs`. */
   async close(graceMs: number): Promise<void> {
-    this.#closed = true;
-    this.#cancelDiscovery?.();
+    this.#closing.abort();
     await this.#listeners.stopAccepting();
     const cancelGrace = this.options.clock.after(graceMs, () => {
       for (const connection of this.#connections.keys()) connection.destroy();
@@ -114,60 +137,86 @@ export class Server {
     this.#listeners.destroySockets();
   }
 
-  #accept(socket: Socket, port: number): void {
-    const { directory } = this.#context;
-    const dial = async (): Promise<Socket> => {
-      const address = directory.brokerAt(port);
-      if (!address) {
-        if (port !== this.options.listener.bind.port) tracked.standIn = port;
-        return this.#dialer.dial(directory.anyBroker());
-      }
-      return this.#dialer.dial([address]).catch((error: unknown) => {
-        directory.doubt(port);
-        throw error;
-      });
-    };
-    const connection = new ClientConnection(socket, {
-      server: this.#context,
-      dial,
-      brokerUsesSasl: this.#usesSasl,
-      reportUnreachable: this.#reportUnreachable,
-    });
-    const done = connection.serve().finally(() => this.#connections.delete(connection));
-    const tracked: Tracked = { done, standIn: null };
-    this.#connections.set(connection, tracked);
-    if (this.#closed) connection.destroy();
-  }
-
-  /** One timer for all connections' deadlines. */
-  #sweep(): void {
-    const { clock } = this.options;
-    const now = clock.now();
-    for (const connection of this.#connections.keys()) connection.enforceDeadlines(now);
-    this.#cancelSweep = clock.after(SWEEP_INTERVAL_MS, () => this.#sweep());
-  }
-
-  /** Opens the ports of brokers that have joined, and returns how many brokers it saw. */
-  async #discover(): Promise<number> {
-    const { directory, clock, logger } = this.#context;
-    try {
-      const nodes = await describeBroker(this.#dialer, directory.anyBroker(), this.#usesSasl, clock);
-      await directory.learn(nodes, 'all');
-      if (!this.#brokerAnswers) logger.info({}, 'The broker answers again');
-      this.#brokerAnswers = true;
-      return nodes.length;
-    } catch (error) {
-      if (this.#brokerAnswers && !this.#closed) {
-        logger.error(
-          { reason: reasonOf(error) },
-          'The broker does not answer. Check reader.bootstrap.servers',
-        );
-      }
-      this.#brokerAnswers = false;
-      return 0;
-    } finally {
-      if (!this.#closed)
-        this.#cancelDiscovery = clock.after(DISCOVERY_INTERVAL_MS, () => void this.#discover());
+  #admit(socket: Socket, port: number): void {
+    const tls = socket instanceof TLSSocket ? socket : null;
+    const serverName = tls?.servername || null;
+    const entrance = this.#addressing.entranceOf({ port, serverName });
+    if (entrance === 'unknown') {
+      const reason = `The host name ${serverName} is neither in reader.advertised.listeners nor like reader.advertised.broker.host`;
+      this.#listeners.refuse(socket, 'name', reason);
+      return;
     }
+    let identity: ClientIdentity | null;
+    try {
+      identity = (tls && this.#access.authority?.identify(tls.getPeerCertificate(true))) ?? null;
+    } catch (error) {
+      this.#listeners.refuse(socket, 'certificate', reasonOf(error));
+      return;
+    }
+    this.#serve(socket, { entrance, identity, hasStandIn: false });
+  }
+
+  #serve(socket: Socket, admitted: Admitted): void {
+    const { entrance, identity } = admitted;
+    const options = {
+      server: this.#context,
+      dial: () => this.#dial(admitted),
+      accountFor: (saslUser: string | null, clientId: string | null) =>
+        this.#quotas.accountFor({
+          broker: entrance,
+          user: saslUser ?? identity?.user ?? ANONYMOUS,
+          clientId: clientId ?? '',
+        }),
+      brokerUsesSasl: usesSasl(this.options.broker.protocol),
+      reportUnreachable: this.#reportUnreachable,
+    };
+    const connection = new ClientConnection(socket, options);
+    const done = connection.serve().finally(() => this.#connections.delete(connection));
+    this.#connections.set(connection, { admitted, done });
+    if (this.#closing.signal.aborted) connection.destroy();
+  }
+
+  async #dial(admitted: Admitted): Promise<Socket> {
+    const { directory } = this.#context;
+    const { entrance, identity } = admitted;
+    const dial = (address: HostPort): Promise<Socket> => this.#access.dial(address, identity);
+    if (entrance === 'bootstrap') return this.#watch.atAnyBroker(dial);
+    const mayHaveJoined = directory.brokerAt(entrance) === 'unknown' && this.#access.canAsk;
+    const listsAll = mayHaveJoined && (await this.#watch.look()) === 'listed';
+    const broker = directory.brokerAt(entrance);
+    if (broker === 'unknown' && listsAll) {
+      throw new Error(`The cluster lists no broker for the address that the client dialled (${entrance})`);
+    }
+    if (broker === 'unknown' || broker === 'doubted') {
+      admitted.hasStandIn = true;
+      return this.#watch.atAnyBroker(dial);
+    }
+    return dial(broker).catch((error: unknown) => {
+      directory.doubt(entrance);
+      throw error;
+    });
+  }
+
+  /** Their clients come back, and then reach the right broker. */
+  #dismissStandIns(entrance: number): void {
+    for (const [connection, { admitted }] of this.#connections) {
+      if (admitted.hasStandIn && admitted.entrance === entrance) connection.finish();
+    }
+  }
+
+  /** One timer for all connections' deadlines, and for the end of their identities. */
+  #sweep(): void {
+    const { clock, logger, instruments } = this.#context;
+    const now = clock.now();
+    for (const [connection, { admitted }] of this.#connections) {
+      const reason = admitted.identity?.objection();
+      if (reason) {
+        logger.warn({ cause: 'certificate', reason }, 'Closed a client connection');
+        instruments.dropped.add(1, { cause: 'certificate' });
+        connection.destroy();
+        this.#connections.delete(connection);
+      } else connection.enforceDeadlines(now);
+    }
+    this.#cancelSweep = clock.after(SWEEP_INTERVAL_MS, () => this.#sweep());
   }
 }

@@ -1,6 +1,6 @@
-import { formatAddress, usesSasl } from '@hedgerow/config';
+import { formatAddress, type HostPort, usesSasl } from '@hedgerow/config';
 import { reasonOf } from '@hedgerow/runtime';
-import { BrokerDialer, type BrokerNode, describeBroker } from '@hedgerow/server';
+import { BrokerAccess, type BrokerNode, describeBroker, readQuotas } from '@hedgerow/server';
 import { Cluster } from '@hedgerow/writer';
 import { ANY_CAUSE, type CheckContext, type Finding, failure, type Remedies } from './finding.js';
 import { plural } from './format.js';
@@ -10,11 +10,24 @@ const UNREACHABLE = /ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UNREACH|ETIMEDOUT|Connecti
 function connectionRemedies(serversKey: string, prefix: string): Remedies {
   return [
     [UNREACHABLE, `Start the broker, or correct ${serversKey}`],
+    [
+      /alert (certificate required|bad certificate)/,
+      `The broker wants a client certificate that it trusts: set ${prefix}ssl.keystore.*`,
+    ],
     [/certificate|altnames/i, `Check ${prefix}ssl.truststore.*, and that the certificate names that host`],
     [/controller|Kafka 3\.1/, `Point ${serversKey} at a client listener of Kafka 3.1 or later`],
     [ANY_CAUSE, `Make ${prefix}security.protocol match the broker's listener`],
   ];
 }
+
+const BROKER_REMEDIES: Remedies = [
+  [
+    /requires a client certificate/,
+    'Set reader.identity.*, so that each client keeps its own identity. On a SASL_SSL listener, set reader.broker.ssl.keystore.*',
+  ],
+  [/does not trust the client/, "Add the authority's certificate to the truststore of the broker's listener"],
+  ...connectionRemedies('reader.bootstrap.servers', 'reader.broker.'),
+];
 
 /** `nodes` is empty when the broker could not be asked for them. */
 export async function checkBroker({
@@ -27,24 +40,46 @@ export async function checkBroker({
     return { findings: [{ subject, status: 'skipped', detail }], nodes: [] };
   }
   const { bootstrapServers, protocol } = broker;
-  const needsLogin = usesSasl(protocol);
+  const iam = checkMskIam(bootstrapServers);
   try {
-    const dialer = new BrokerDialer(broker, clock);
-    const nodes = await describeBroker(dialer, bootstrapServers, needsLogin, clock);
-    const cluster = needsLogin ? 'clients log in as themselves' : plural(nodes.length, 'broker');
+    const access = await new BrokerAccess(broker, clock).load();
+    const { nodes, limitation } = await describeBroker(access, bootstrapServers, 'thorough');
+    const cluster = nodes ? plural(nodes.length, 'broker') : 'clients log in as themselves';
     const detail = `${bootstrapServers.map(formatAddress).join(', ')} answers over ${protocol}; ${cluster}`;
-    const unreachable = await Promise.all(nodes.map((node) => checkNode(dialer, node)));
-    return { findings: [{ subject, status: 'ok', detail }, ...unreachable.flat()], nodes };
+    const remedy =
+      'Its topics can only be forwarded. To archive and serve them, run Kafka 3.1 or later with topic ids';
+    const own: Finding = limitation
+      ? { subject, status: 'failed', detail: limitation, remedy }
+      : { subject, status: 'ok', detail };
+    const others = await Promise.all([
+      ...(nodes ?? []).map((node) => checkNode(access, node)),
+      checkQuotas(access),
+    ]);
+    return { findings: [own, ...iam, ...others.flat()], nodes: nodes ?? [] };
   } catch (error) {
-    const remedies = connectionRemedies('reader.bootstrap.servers', 'reader.broker.');
-    return { findings: [failure(subject, error, remedies)], nodes: [] };
+    return { findings: [failure(subject, error, BROKER_REMEDIES), ...iam], nodes: [] };
   }
 }
 
-async function checkNode(dialer: BrokerDialer, node: BrokerNode): Promise<Finding[]> {
+/** Amazon MSK takes IAM logins, and no others, on these ports. */
+export function checkMskIam(servers: readonly HostPort[]): Finding[] {
+  const isIam = ({ host, port }: HostPort): boolean =>
+    /\.kafka(-serverless)?\.[\w-]+\.amazonaws\.com(\.cn)?$/.test(host) && (port === 9098 || port === 9198);
+  if (!servers.some(isIam)) return [];
+  return [
+    {
+      subject: 'broker',
+      status: 'warning',
+      detail:
+        "This is Amazon MSK's IAM listener. AWS_MSK_IAM logins sign the host name that the client dialled, so expect the broker to refuse them through a reader",
+      remedy: "Use the cluster's SCRAM listener (port 9096). See Amazon MSK in docs/security.md",
+    },
+  ];
+}
+
+async function checkNode(access: BrokerAccess, node: BrokerNode): Promise<Finding[]> {
   try {
-    (await dialer.dial([node])).destroy();
-    return [];
+    return await access.visit([node], async () => []);
   } catch (error) {
     return [
       {
@@ -52,6 +87,32 @@ async function checkNode(dialer: BrokerDialer, node: BrokerNode): Promise<Findin
         status: 'failed',
         detail: `Broker ${node.nodeId} advertises an address that fails from here. ${reasonOf(error)}`,
         remedy: "Correct that broker's advertised.listeners, or let this machine reach the address",
+      },
+    ];
+  }
+}
+
+async function checkQuotas(access: BrokerAccess): Promise<Finding[]> {
+  const subject = 'quotas';
+  const { quota, bootstrapServers, identity } = access.settings;
+  if (!quota?.enabled) return [{ subject, status: 'skipped', detail: 'reader.quota.enable is false' }];
+  try {
+    const rules = await readQuotas(access, async () => bootstrapServers);
+    return [{ subject, status: 'ok', detail: `The broker has ${plural(rules.length, 'consumer quota')}` }];
+  } catch (error) {
+    const { fallbackByteRate } = quota;
+    const effect =
+      fallbackByteRate === Infinity
+        ? 'served reads are not throttled'
+        : `each client gets ${fallbackByteRate} bytes a second`;
+    const anonymous = identity ? 'User:CN=hedgerow-reader' : 'User:ANONYMOUS';
+    const who = usesSasl(access.settings.protocol) ? 'the login in reader.quota.sasl.*' : anonymous;
+    return [
+      {
+        subject,
+        status: 'warning',
+        detail: `The broker's quotas cannot be read, so ${effect}. ${reasonOf(error)}`,
+        remedy: `Allow DescribeConfigs on the cluster to ${who}, or set reader.quota.consumer.byte.rate`,
       },
     ];
   }

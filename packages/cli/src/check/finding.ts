@@ -2,7 +2,17 @@ import type { Config } from '@hedgerow/config';
 import { type Clock, type Logger, reasonOf } from '@hedgerow/runtime';
 
 export type Subject =
-  'settings' | 'broker' | 'archiver' | 'index' | 'store' | 'redis' | 'ports' | 'advertised' | 'probe';
+  | 'settings'
+  | 'broker'
+  | 'quotas'
+  | 'limits'
+  | 'archiver'
+  | 'index'
+  | 'store'
+  | 'redis'
+  | 'ports'
+  | 'advertised'
+  | 'probe';
 
 export type Finding = Readonly<{
   subject: Subject;

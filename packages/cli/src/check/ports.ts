@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { connect, createServer, type Server } from 'node:net';
 import { formatAddress, type HostPort } from '@hedgerow/config';
 import { reasonOf, silentLogger, withDeadline } from '@hedgerow/runtime';
-import { BrokerDirectory, type BrokerNode } from '@hedgerow/server';
+import { addressingFor, BrokerDirectory, type BrokerNode } from '@hedgerow/server';
 import { listenFailure } from '../listen-failure.js';
 import { type CheckContext, type Finding, failure } from './finding.js';
 
@@ -80,17 +80,18 @@ async function checkBrokerPorts(
 ): Promise<Finding> {
   const subject = 'ports';
   const { listener } = config;
-  const tryOwn = (port: number): Promise<void> => tryPort('reader.listeners', { ...listener.bind, port });
+  const tryOwn = (port: number): Promise<number> =>
+    tryPort('reader.listeners', { ...listener.bind, port }).then(() => port);
+  const addressing = addressingFor(listener, tryOwn);
   const directory = new BrokerDirectory({
-    listener,
+    addressing,
     bootstrapServers: [],
-    listen: tryOwn,
     onResolved: () => {},
     clock,
     logger: silentLogger,
   });
   const taken: number[] = [];
-  for (const port of directory.possiblePorts) await tryOwn(port).catch(() => taken.push(port));
+  for (const port of addressing.possiblePorts) await tryOwn(port).catch(() => taken.push(port));
   await directory.learn(nodes, 'all');
   const portless = nodes.filter(({ nodeId }) => !directory.advertised(nodeId)).map(({ nodeId }) => nodeId);
   const remedy = 'Move reader.listeners, or give the broker another port in reader.broker.ports';
@@ -105,7 +106,8 @@ async function checkBrokerPorts(
   }
   if (taken.length > 0)
     return { subject, status: 'warning', detail: `A broker may get no port: ${cause}`, remedy };
-  return { subject, status: 'ok', detail: `${formatAddress(listener.bind)} and the brokers' ports are free` };
+  const free = listener.brokerHost ? 'is free, and the brokers share it' : "and the brokers' ports are free";
+  return { subject, status: 'ok', detail: `${formatAddress(listener.bind)} ${free}` };
 }
 
 /** Something must be listening on the bound address. */
@@ -113,6 +115,7 @@ export async function checkAdvertised({ config, clock }: CheckContext): Promise<
   const subject = 'advertised';
   const { advertised } = config.listener;
   const address = formatAddress(advertised);
+  if (advertised.port === 0) return { subject, status: 'skipped', detail: 'The port is chosen at start-up' };
   const socket = connect(advertised);
   try {
     await withDeadline(clock, CONNECT_TIMEOUT_MS, 'Connecting', () => once(socket, 'connect'));

@@ -3,6 +3,7 @@ import type { StoredRange } from '@hedgerow/control-plane';
 import { silentLogger, systemClock } from '@hedgerow/runtime';
 import { checkIndex } from '../check/batch-index.js';
 import { checkArchiver, checkBroker } from '../check/broker.js';
+import { checkDescriptors } from '../check/descriptors.js';
 import { type CheckContext, type Finding, failure } from '../check/finding.js';
 import { formatJson, print } from '../check/format.js';
 import { checkPorts } from '../check/ports.js';
@@ -55,6 +56,7 @@ async function examine(file: string, options: CheckOptions): Promise<Omit<CheckR
     index.then(({ finding }) => finding),
     store,
     checkRedis(context),
+    checkDescriptors(context),
     broker.then(({ nodes }) => checkPorts(context, nodes)),
   ]);
   // Last and alone, so that the other checks don't disturb its times.

@@ -1,4 +1,5 @@
 import {
+  brokerHost,
   brokerListeners,
   brokerPorts,
   hostPort,
@@ -6,10 +7,28 @@ import {
   securityProtocol,
   servers,
 } from '../addresses.js';
-import { boolean, int, listOf, long, MIB, oneOf, orEmpty, path, secret, text } from '../value-types.js';
+import { jaas } from '../jaas.js';
+import { subjectPatterns } from '../subject-patterns.js';
+import { boolean, int, listOf, long, MIB, oneOf, orEmpty, path, secret, text, url } from '../value-types.js';
 import { type KeyGroup, prefixed } from './key.js';
 
 const storeType = oneOf('PEM', 'PKCS12', 'JKS');
+
+const tlsVersion = oneOf('TLSv1', 'TLSv1.1', 'TLSv1.2', 'TLSv1.3');
+
+/** For a login of Hedgerow's own. */
+export const SASL_KEYS = {
+  'sasl.mechanism': {
+    type: oneOf('PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512', 'OAUTHBEARER'),
+    defaultNote: 'PLAIN, with `PlainLoginModule`',
+    doc: 'How it logs in.',
+  },
+  'sasl.jaas.config': { type: jaas, doc: 'The user and password for PLAIN and SCRAM.' },
+  'sasl.oauthbearer.token.endpoint.url': {
+    type: url('file'),
+    doc: 'For OAUTHBEARER: a file that holds the token, read at each login.',
+  },
+} satisfies KeyGroup;
 
 const TLS_MATERIAL_KEYS = {
   'keystore.type': { type: storeType, defaultNote: "by the file's contents", doc: 'JKS is refused.' },
@@ -27,9 +46,13 @@ const TLS_MATERIAL_KEYS = {
   'truststore.password': { type: orEmpty(secret), doc: 'Accepted and unused: PEM has no password.' },
   'truststore.certificates': { type: secret, doc: 'Certificates to trust as PEM, in place of a file.' },
   'enabled.protocols': {
-    type: listOf(oneOf('TLSv1.2', 'TLSv1.3'), 'TLSv1.2, TLSv1.3 or both'),
-    defaultNote: 'both',
-    doc: 'The TLS versions to speak.',
+    type: listOf(tlsVersion, 'a list of TLS versions, such as TLSv1.2,TLSv1.3'),
+    defaultNote: 'TLSv1.2 and TLSv1.3',
+    doc: 'The TLS versions to speak. Those before TLSv1.2 may be listed, and are never spoken.',
+  },
+  protocol: {
+    type: oneOf('TLS', 'TLSv1.2', 'TLSv1.3'),
+    doc: 'TLSv1.2 rules out TLSv1.3, as in Java. The others change nothing.',
   },
 } satisfies KeyGroup;
 
@@ -46,21 +69,25 @@ export const LISTENER_KEYS = {
   'reader.listeners': {
     type: ownListener,
     default: 'PLAINTEXT://127.0.0.1:9192',
-    doc: 'The bootstrap address for clients. The protocol is PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL. Broker N is at this port + 1 + N, so the next 32 ports must be free too.',
+    doc: 'The bootstrap address for clients. The protocol is PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL. Broker N is at this port + 1 + N, so the next 32 ports must be free too, unless `reader.advertised.broker.host` is set. Port 0 takes any free ports.',
   },
   'reader.advertised.listeners': {
     type: ownListener,
     defaultNote: '`reader.listeners`',
     doc: 'What clients are told. Required when listening on all addresses.',
   },
+  'reader.advertised.broker.host': {
+    type: brokerHost,
+    doc: 'Such as `b{id}.kafka.example.com`. Every broker then shares the bootstrap port, and is told apart by the host name that the client asks TLS for. Needs SSL or SASL_SSL.',
+  },
   'reader.broker.ports': {
     type: brokerPorts,
-    doc: 'Ports for particular brokers, such as `1001:9300,1002:9301`. An unlisted id above 31 gets the bootstrap port + 1 + id mod 32.',
+    doc: 'Ports to bind for particular brokers, such as `1001:9300,1002:9301`. An unlisted id above 31 gets the bootstrap port + 1 + id mod 32. If the advertised bootstrap port is 10000 above the bound one, so is every broker’s.',
   },
   'reader.ssl.client.auth': {
     type: oneOf('none', 'requested', 'required'),
-    default: 'none',
-    doc: 'Whether clients must show a certificate from `reader.ssl.truststore.*`. It admits them to the reader, and never becomes their identity at the broker.',
+    defaultNote: 'none; required with `reader.identity.*`',
+    doc: 'Whether clients must show a certificate from `reader.ssl.truststore.*`. With `requested` they may show none, but not an untrusted one. It becomes their identity at the broker only with `reader.identity.*`.',
   },
   'reader.bootstrap.servers': {
     type: servers,
@@ -72,6 +99,39 @@ export const LISTENER_KEYS = {
     defaultNote: "that of the file's listener at that address, else PLAINTEXT",
     doc: 'How to reach the broker. Clients log in with their own SASL credentials.',
   },
+} satisfies KeyGroup;
+
+export const IDENTITY_KEYS = prefixed(
+  'reader.identity.',
+  {
+    'ca.certificate.location': {
+      type: path,
+      doc: "A PEM file with the certificate of an authority that the broker's listener trusts, then any above it.",
+    },
+    'ca.key.location': { type: path, doc: "A PEM file with that authority's RSA, EC or Ed25519 key." },
+    'ca.key.password': { type: orEmpty(secret), doc: 'Opens an encrypted key.' },
+    'allowed.subjects': {
+      type: subjectPatterns,
+      doc: 'Required. Whom the reader may speak for, as Kafka prints them, such as `CN=orders;CN=app-*,O=Example`. A `*` stands for any text within one value.',
+    },
+  },
+  { reloads: true },
+);
+
+export const QUOTA_KEYS = {
+  'reader.quota.enable': {
+    type: boolean,
+    default: true,
+    reloads: true,
+    doc: "Whether the broker's `consumer_byte_rate` quotas bind the records that the reader serves.",
+  },
+  'reader.quota.consumer.byte.rate': {
+    type: long(-1),
+    default: -1,
+    reloads: true,
+    doc: "Bytes a second for each user and client id, where the broker's quotas cannot be read. -1 is no limit.",
+  },
+  ...prefixed('reader.quota.', SASL_KEYS, { reloads: true }),
 } satisfies KeyGroup;
 
 export const LISTENER_AND_BROKER_TLS_KEYS = {
@@ -113,10 +173,15 @@ export const PROCESS_KEYS = {
     reloads: true,
     doc: 'The least severe lines to log.',
   },
+  'reader.shutdown.delay.ms': {
+    type: int(0),
+    defaultNote: '5000; 0 when bound to loopback',
+    doc: 'How long a reader serves on after SIGTERM has turned `/readyz` to 503. Make it longer than the load balancer takes to notice.',
+  },
   'reader.shutdown.grace.ms': {
     type: int(0),
     default: 10_000,
-    doc: 'How long requests in flight may take after SIGTERM.',
+    doc: 'How long requests in flight may take once the delay is over.',
   },
 } satisfies KeyGroup;
 
@@ -141,7 +206,11 @@ export const LIMIT_KEYS = {
     reloads: true,
     doc: 'Partitions in one request. Requests of many hundreds take turns, twice this many partitions at a time.',
   },
-  'reader.max.connections': { type: int(1), default: 10_000, doc: 'Client connections at once.' },
+  'reader.max.connections': {
+    type: int(1),
+    default: 10_000,
+    doc: 'Client connections at once. Each takes two file descriptors, and fewer are admitted if the process may not open that many.',
+  },
   'reader.connections.max.idle.ms': {
     type: int(1),
     default: 600_000,

@@ -10,10 +10,12 @@ import {
 import { prefixed } from './key.js';
 import {
   BROKER_OWN_KEYS,
+  IDENTITY_KEYS,
   LIMIT_KEYS,
   LISTENER_AND_BROKER_TLS_KEYS,
   LISTENER_KEYS,
   PROCESS_KEYS,
+  QUOTA_KEYS,
   TLS_CLIENT_KEYS,
 } from './network.js';
 import { COLD_PATH_KEYS, FETCH_KEYS, HEDGE_KEYS, HOT_PATH_KEYS, REDIS_KEYS } from './reading.js';
@@ -23,6 +25,8 @@ import { ARCHIVE_KEYS, DEV_KEYS, UPKEEP_KEYS } from './writing.js';
 export const KEYS = {
   ...LISTENER_KEYS,
   ...LISTENER_AND_BROKER_TLS_KEYS,
+  ...IDENTITY_KEYS,
+  ...QUOTA_KEYS,
   ...PROCESS_KEYS,
   ...LIMIT_KEYS,
   ...HEDGE_KEYS,

@@ -2,6 +2,8 @@ import { formatAddress, isWildcard, reaches, securityProtocol, usesTls } from '.
 import type { BrokerSettings, HostPort, SecurityProtocol } from '../settings.js';
 import { splitList } from '../value-types.js';
 import type { Values } from '../values.js';
+import { identitySettings } from './identity.js';
+import { quotaSettings } from './quota.js';
 import { clientTls, identityKey } from './tls.js';
 
 const SERVERS = 'reader.bootstrap.servers';
@@ -15,7 +17,7 @@ type FileListener = Readonly<{
   isController: boolean;
 }>;
 
-type Route = Pick<BrokerSettings, 'bootstrapServers' | 'protocol'>;
+type BrokerTarget = Pick<BrokerSettings, 'bootstrapServers' | 'protocol'>;
 
 export function namesBroker(values: Values): boolean {
   return values.isSet(SERVERS) || values.isSet('listeners') || values.isSet('advertised.listeners');
@@ -28,14 +30,20 @@ export function brokerSettings(values: Values): BrokerSettings | undefined {
   if (route.protocol === 'SSL' && certificateKey) {
     values.fail(
       certificateKey,
-      "would become every client's identity, since over SSL the broker takes the certificate as the user. Remove it, or use a SASL_SSL listener, where each client logs in as itself",
+      "would become every client's identity, since over SSL the broker takes the certificate as the user. Remove it. Give each client its own with reader.identity.*, or use a SASL_SSL listener, where each client logs in as itself",
     );
   }
-  return { ...route, tls: clientTls(values, 'reader.broker.ssl.', usesTls(route.protocol), PROTOCOL) };
+  const identity = identitySettings(values, route.protocol);
+  return {
+    ...route,
+    tls: clientTls(values, 'reader.broker.ssl.', usesTls(route.protocol), PROTOCOL),
+    ...(identity && { identity }),
+    quota: quotaSettings(values, route.protocol),
+  };
 }
 
 /** Where the reader's broker is, and what it speaks. */
-export function readerRoute(values: Values): Route | undefined {
+export function readerRoute(values: Values): BrokerTarget | undefined {
   if (values.isSet(SERVERS)) return routeTo(values, SERVERS, PROTOCOL);
   const all = fileListeners(values);
   const listeners = all.filter(({ isController }) => !isController);
@@ -76,7 +84,7 @@ export function routeTo(
   values: Values,
   serversKey: typeof SERVERS | 'reader.archive.bootstrap.servers',
   protocolKey: typeof PROTOCOL | 'reader.archive.security.protocol',
-): Route | undefined {
+): BrokerTarget | undefined {
   const bootstrapServers = values.get(serversKey);
   if (!bootstrapServers) return undefined;
   const listeners = fileListeners(values.quietly());

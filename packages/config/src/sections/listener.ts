@@ -1,12 +1,27 @@
-import { formatAddress, isLoopback, isWildcard, MAX_PORT, reaches, usesSasl, usesTls } from '../addresses.js';
+import { isIP } from 'node:net';
+import {
+  formatAddress,
+  isLoopback,
+  isWildcard,
+  MAX_PORT,
+  nodeIdInHost,
+  PORTS_FOR_BROKERS,
+  reaches,
+  usesSasl,
+  usesTls,
+} from '../addresses.js';
 import type { BrokerSettings, HostPort, ListenerSettings } from '../settings.js';
 import type { Values } from '../values.js';
+import { usesIdentities } from './identity.js';
 import { identityKey, refuseUnusedTls, tlsMaterial } from './tls.js';
 
 const BIND = 'reader.listeners';
 const ADVERTISED = 'reader.advertised.listeners';
 const PORTS = 'reader.broker.ports';
-const PORTS_FOR_BROKERS = 32;
+const BROKER_HOST = 'reader.advertised.broker.host';
+const DELAY = 'reader.shutdown.delay.ms';
+const CLIENT_AUTH = 'reader.ssl.client.auth';
+const SHUTDOWN_DELAY_MS = 5000;
 
 /** A command that doesn't listen may run on a host that lacks the listener's keystore. */
 export function listenerSettings(values: Values, listens: boolean): ListenerSettings {
@@ -15,17 +30,10 @@ export function listenerSettings(values: Values, listens: boolean): ListenerSett
   values.derive(ADVERTISED, `${bind.protocol}://${formatAddress(bind.address)}`);
   const brokerPorts = values.get(PORTS) ?? new Map<number, number>();
 
-  for (const [key, { address }] of [
-    [BIND, bind],
-    [ADVERTISED, advertised],
-  ] as const) {
-    if (values.isSet(key) && (address.port === 0 || address.port + PORTS_FOR_BROKERS > MAX_PORT)) {
-      values.fail(
-        key,
-        `needs a port from 1 to ${MAX_PORT - PORTS_FOR_BROKERS}: the next ${PORTS_FOR_BROKERS} stand for the brokers`,
-      );
-    }
-  }
+  const brokerHost = values.get(BROKER_HOST) ?? null;
+
+  if (brokerHost) checkHostNames(values, brokerHost, advertised.address);
+  checkPorts(values, bind.address.port, advertised.address.port, brokerPorts);
   if (isWildcard(advertised.address.host)) {
     const cause = values.isSet(ADVERTISED)
       ? 'must name a host'
@@ -35,15 +43,62 @@ export function listenerSettings(values: Values, listens: boolean): ListenerSett
   if (advertised.protocol !== bind.protocol) {
     values.fail(ADVERTISED, `must have the protocol of ${BIND}, which is ${bind.protocol}`, BIND);
   }
-  if ([...brokerPorts.values()].includes(bind.address.port)) {
-    values.fail(PORTS, `gives a broker the bootstrap port, ${bind.address.port}`, BIND);
-  }
+  const defaultDelayMs = isLoopback(bind.address.host) ? 0 : SHUTDOWN_DELAY_MS;
   return {
     bind: bind.address,
     advertised: advertised.address,
     brokerPorts,
+    brokerHost,
+    shutdownDelayMs: values.get(DELAY) ?? values.derive(DELAY, defaultDelayMs),
     tls: listens ? listenerTls(values) : null,
   };
+}
+
+function checkHostNames(values: Values, brokerHost: string, advertised: HostPort): void {
+  if (!usesTls(values.get(BIND).protocol)) {
+    values.fail(
+      BROKER_HOST,
+      `needs SSL or SASL_SSL in ${BIND}: only TLS says which host a client wants`,
+      BIND,
+    );
+  }
+  if (values.isSet(PORTS)) values.fail(PORTS, `is set along with ${BROKER_HOST}, where all share one port`);
+  if (isIP(brokerHost.replace('{id}', '1')) || !brokerHost.includes('.')) {
+    values.fail(BROKER_HOST, 'must be a name with a dot in it: clients do not send others over TLS');
+  }
+  if (nodeIdInHost(brokerHost, advertised.host) !== null) {
+    values.fail(BROKER_HOST, `would give a broker the bootstrap name, ${advertised.host}`);
+  }
+}
+
+function checkPorts(
+  values: Values,
+  bound: number,
+  advertised: number,
+  brokerPorts: ReadonlyMap<number, number>,
+): void {
+  const fixing = ([ADVERTISED, PORTS, BROKER_HOST] as const).find((key) => values.isSet(key));
+  if (bound === 0 && fixing) values.fail(BIND, `cannot take any free port, since ${fixing} is set`);
+  if (bound !== 0 && advertised === 0) values.fail(ADVERTISED, 'needs a port other than 0');
+  if (values.isSet(BROKER_HOST)) return;
+  for (const [key, port] of [
+    [BIND, bound],
+    [ADVERTISED, advertised],
+  ] as const) {
+    if (values.isSet(key) && port + PORTS_FOR_BROKERS > MAX_PORT) {
+      values.fail(
+        key,
+        `needs a port from 1 to ${MAX_PORT - PORTS_FOR_BROKERS}: the next ${PORTS_FOR_BROKERS} stand for the brokers`,
+      );
+    }
+  }
+  for (const port of brokerPorts.values()) {
+    const shifted = port - bound + advertised;
+    if (port === bound) values.fail(PORTS, `gives a broker the bootstrap port, ${bound}`, BIND);
+    if (shifted < 1 || shifted > MAX_PORT) {
+      values.fail(PORTS, `has port ${port}, which would be advertised as ${shifted}`, BIND, ADVERTISED);
+    }
+  }
 }
 
 function listenerTls(values: Values): ListenerSettings['tls'] {
@@ -55,14 +110,12 @@ function listenerTls(values: Values): ListenerSettings['tls'] {
       `is required for a ${protocol} listener, unless reader.ssl.keystore.key is set`,
     );
   }
-  const clientAuth = values.get('reader.ssl.client.auth');
+  const clientAuth =
+    values.get(CLIENT_AUTH) ?? values.derive(CLIENT_AUTH, usesIdentities(values) ? 'required' : 'none');
   const hasTrust =
     values.isSet('reader.ssl.truststore.location') || values.isSet('reader.ssl.truststore.certificates');
   if (clientAuth !== 'none' && !hasTrust) {
-    values.fail(
-      'reader.ssl.client.auth',
-      'needs reader.ssl.truststore.location, or any public certificate would do',
-    );
+    values.fail(CLIENT_AUTH, 'needs reader.ssl.truststore.location, or any public certificate would do');
   }
   return { material: tlsMaterial(values, 'reader.ssl.'), clientAuth };
 }
@@ -105,15 +158,15 @@ export function checkAgainstBroker(values: Values, listener: ListenerSettings, b
 
 export function checkPortIsSpare(
   values: Values,
-  { bind, brokerPorts }: ListenerSettings,
+  { bind, brokerPorts, brokerHost }: ListenerSettings,
   { host, port }: HostPort,
   key: 'reader.bootstrap.servers' | 'reader.http.listener',
 ): void {
-  if (!reaches(host, bind.host)) return;
+  if (port === 0 || bind.port === 0 || !reaches(host, bind.host)) return;
   if (port === bind.port) values.fail(key, `has port ${port}, as ${BIND} does`, BIND);
   else if ([...brokerPorts.values()].includes(port))
     values.fail(key, `has port ${port}, which is also in ${PORTS}`);
-  else if (port > bind.port && port <= bind.port + PORTS_FOR_BROKERS) {
+  else if (!brokerHost && port > bind.port && port <= bind.port + PORTS_FOR_BROKERS) {
     values.warn(key, `has port ${port}, which the reader needs if there is a broker ${port - bind.port - 1}`);
   }
 }

@@ -10,6 +10,7 @@ import type { Values } from '../values.js';
 type ClientPrefix = 'reader.broker.ssl.' | 'reader.archive.ssl.' | 'reader.redis.ssl.';
 type Prefix = ClientPrefix | 'reader.ssl.';
 
+const SPOKEN_VERSIONS = ['TLSv1.2', 'TLSv1.3'] as const;
 const JKS_MAGIC = /^(feedfeed|cececece)$/;
 const KEYSTORE_REMEDY =
   'JKS is a format that only a JVM reads. Convert it, and set the type to PKCS12: keytool -importkeystore -srckeystore FILE -destkeystore keystore.p12 -deststoretype PKCS12';
@@ -47,12 +48,20 @@ export function identityKey(values: Values, prefix: Prefix): Key | undefined {
 }
 
 export function tlsMaterial(values: Values, prefix: Prefix): TlsMaterial {
-  const versions = values.get(`${prefix}enabled.protocols`)?.toSorted();
-  return {
-    ...identity(values, prefix),
-    ...trust(values, prefix),
-    ...(versions && { minVersion: versions[0], maxVersion: versions.at(-1) }),
-  };
+  return { ...identity(values, prefix), ...trust(values, prefix), ...versionRange(values, prefix) };
+}
+
+function versionRange(values: Values, prefix: Prefix): TlsMaterial | undefined {
+  const enabled = values.get(`${prefix}enabled.protocols`);
+  const isCapped = values.get(`${prefix}protocol`) === 'TLSv1.2';
+  if (!enabled && !isCapped) return undefined;
+  const offered = isCapped ? SPOKEN_VERSIONS.slice(0, 1) : SPOKEN_VERSIONS;
+  const versions = offered.filter((version) => enabled?.includes(version) ?? true);
+  if (versions.length === 0) {
+    const cause = isCapped ? `${prefix}protocol is TLSv1.2` : 'older versions are never spoken';
+    values.fail(`${prefix}enabled.protocols`, `must include ${offered.join(' or ')}: ${cause}`);
+  }
+  return { minVersion: versions[0], maxVersion: versions.at(-1) };
 }
 
 function identity(values: Values, prefix: Prefix): TlsMaterial | undefined {
@@ -113,12 +122,17 @@ function trust(values: Values, prefix: Prefix): TlsMaterial | undefined {
   if (!location && !inline) return undefined;
   return values.attempt(`${prefix}truststore.${location ? 'location' : 'certificates'}`, () => {
     if (location && inline) throw new InvalidValue('is set along with inline certificates: keep one form');
-    const ca = pemBlocks(location ? readSmallFile(location).toString() : (inline ?? ''), 'CERTIFICATE');
+    const ca = pemCertificates(location ? readSmallFile(location).toString() : (inline ?? ''));
     if (ca.length === 0)
       throw new InvalidValue(`holds no PEM certificate${location ? `: ${TRUSTSTORE_REMEDY}` : ''}`);
-    ca.forEach(checkCertificate);
     return { ca };
   });
+}
+
+export function pemCertificates(text: string): string[] {
+  const certificates = pemBlocks(text, 'CERTIFICATE');
+  certificates.forEach(checkCertificate);
+  return certificates;
 }
 
 /** `node:tls` skips a damaged authority without a word. */

@@ -1,12 +1,18 @@
 import { defineApi } from '../schema/api.js';
-import { bool, int16, int64, list, string } from '../schema/fields.js';
-import { errorCode, throttleTimeMs } from './common.js';
+import { bool, int16, int32, int64, list, string } from '../schema/fields.js';
+import { errorCode, optionalString, throttleTimeMs } from './common.js';
 
 export const ApiVersions = defineApi('ApiVersions', {
   minVersion: 0,
-  maxVersion: 4,
+  maxVersion: 5,
   flexibleSince: 3,
-  request: { clientSoftwareName: string.since(3), clientSoftwareVersion: string.since(3) },
+  request: {
+    clientSoftwareName: string.since(3),
+    clientSoftwareVersion: string.since(3),
+    /** Whom the client meant to reach (KIP-1242). */
+    clusterId: optionalString.since(5),
+    nodeId: int32.since(5).default(-1),
+  },
   response: {
     errorCode,
     apiKeys: list({ apiKey: int16, minVersion: int16, maxVersion: int16 }),

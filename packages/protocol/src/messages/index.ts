@@ -1,3 +1,4 @@
+export * from '../client/index.js';
 export * from './admin.js';
 export * from './api-versions.js';
 export * from './cluster.js';
@@ -6,4 +7,6 @@ export * from './group-offsets.js';
 export * from './groups.js';
 export { ListOffsets, OffsetForLeaderEpoch } from './offsets.js';
 export * from './produce.js';
+export * from './quotas.js';
 export * from './sasl.js';
+export * from './share.js';

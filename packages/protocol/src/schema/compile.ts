@@ -22,6 +22,7 @@ const FIXED = {
   int16: { read: (r) => r.int16(), write: (w, value: number) => w.int16(value) },
   int32: { read: (r) => r.int32(), write: (w, value: number) => w.int32(value) },
   int64: { read: (r) => r.int64(), write: (w, value: bigint) => w.int64(value) },
+  float64: { read: (r) => r.float64(), write: (w, value: number) => w.float64(value) },
   uuid: { read: (r) => r.uuid(), write: (w, value: string) => w.uuid(value) },
 } satisfies Record<string, Codec>;
 

@@ -1,7 +1,7 @@
 export const ZERO_UUID = '00000000-0000-0000-0000-000000000000';
 
 export type Primitive =
-  'bool' | 'int8' | 'int16' | 'int32' | 'int64' | 'uuid' | 'string' | 'bytes' | 'records';
+  'bool' | 'int8' | 'int16' | 'int32' | 'int64' | 'float64' | 'uuid' | 'string' | 'bytes' | 'records';
 
 export type FieldType =
   | Readonly<{ kind: Primitive }>
@@ -80,6 +80,7 @@ export const int8 = field<number>({ kind: 'int8' }, 0);
 export const int16 = field<number>({ kind: 'int16' }, 0);
 export const int32 = field<number>({ kind: 'int32' }, 0);
 export const int64 = field<bigint>({ kind: 'int64' }, 0n);
+export const float64 = field<number>({ kind: 'float64' }, 0);
 export const uuid = field<string>({ kind: 'uuid' }, ZERO_UUID);
 export const string = field<string>({ kind: 'string' }, '');
 export const bytes = field<Buffer>({ kind: 'bytes' }, Buffer.alloc(0));

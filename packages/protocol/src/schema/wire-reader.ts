@@ -49,6 +49,10 @@ export class WireReader {
     return this.#view.getInt32(this.skip(4));
   }
 
+  float64(): number {
+    return this.#view.getFloat64(this.skip(8));
+  }
+
   int64(): bigint {
     return this.#view.getBigInt64(this.skip(8));
   }

@@ -32,6 +32,11 @@ export class WireWriter {
     this.#view.setInt32(at, value);
   }
 
+  float64(value: number): void {
+    const at = this.#claim(8);
+    this.#view.setFloat64(at, value);
+  }
+
   int64(value: bigint): void {
     const at = this.#claim(8);
     this.#view.setBigInt64(at, value);

@@ -42,6 +42,8 @@ function sampleField(spec: FieldSpec, version: number, random: Random): unknown 
       return randomBytes(random, 4).readInt32BE();
     case 'int64':
       return randomBytes(random, 8).readBigInt64BE();
+    case 'float64':
+      return random(1000) / 8;
     case 'uuid':
       return [4, 2, 2, 2, 6].map((length) => randomBytes(random, length).toString('hex')).join('-');
     case 'string':

@@ -31,6 +31,8 @@ export async function rig({ protocol = 'PLAINTEXT', archived = false, brokerPort
       bind: { host: '127.0.0.1', port },
       advertised: { host: 'reader.test', port },
       brokerPorts: new Map(brokerPorts(port)),
+      brokerHost: null,
+      shutdownDelayMs: 0,
       tls: null,
     },
     broker: { bootstrapServers: [{ host: '127.0.0.1', port: broker.port }], protocol, tls: null },

@@ -13,6 +13,10 @@ export type RunOptions = Readonly<{
   /** The Node.js to run it on. Default: this one. */
   node?: string;
   nodeArgs?: readonly string[];
+  /** The built program to run, such as the release's. Default: this checkout's. */
+  program?: string;
+  /** How many files and sockets it may have open. */
+  maxDescriptors?: number;
   /** Default: a new, empty directory. */
   cwd?: string;
 }>;
@@ -30,9 +34,12 @@ type Addresses = Readonly<{ address: string; httpAddress: string; file: string; 
 
 function cliCommand(args: readonly string[], options: RunOptions): Command {
   const { node = process.execPath, nodeArgs = [], env, cwd = tempDir('cwd') } = options;
+  const { program = join(repoRoot, 'dist/hedgerow.js'), maxDescriptors } = options;
+  const nodeLine = [...nodeArgs, program, ...args];
   return {
-    program: node,
-    args: [...nodeArgs, join(repoRoot, 'dist/hedgerow.js'), ...args],
+    ...(maxDescriptors
+      ? { program: 'sh', args: ['-c', `ulimit -n ${maxDescriptors} && exec "$0" "$@"`, node, ...nodeLine] }
+      : { program: node, args: nodeLine }),
     env: {
       AWS_EC2_METADATA_DISABLED: 'true',
       METADATA_SERVER_DETECTION: 'none',

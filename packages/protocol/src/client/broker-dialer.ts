@@ -18,21 +18,21 @@ export class BrokerDialer {
   #tls: (ClientTls & Readonly<{ secureContext: SecureContext }>) | null = null;
 
   constructor(
-    settings: BrokerSettings,
+    settings: Pick<BrokerSettings, 'tls'>,
     private readonly clock: Clock,
   ) {
     this.reconfigure(settings);
   }
 
-  reconfigure({ tls }: BrokerSettings): void {
+  reconfigure({ tls }: Pick<BrokerSettings, 'tls'>): void {
     this.#tls = tls && { ...tls, secureContext: createSecureContext(tls.material) };
   }
 
-  /** The first of the addresses that answers. */
-  async dial(addresses: readonly HostPort[]): Promise<Socket> {
+  /** The first of the addresses that accepts a connection. `identity` replaces the configured certificates. */
+  async dial(addresses: readonly HostPort[], identity?: SecureContext): Promise<Socket> {
     const failures: string[] = [];
     for (const address of addresses) {
-      const socket = this.#open(address);
+      const socket = this.#open(address, identity);
       try {
         const connected = this.#tls ? 'secureConnect' : 'connect';
         await withDeadline(this.clock, CONNECT_TIMEOUT_MS, 'Connecting', () => once(socket, connected));
@@ -45,11 +45,11 @@ export class BrokerDialer {
     throw new Error(`Could not reach the broker at ${failures.join(', ')}`);
   }
 
-  #open({ host, port }: HostPort): Socket {
+  #open({ host, port }: HostPort, identity?: SecureContext): Socket {
     if (!this.#tls) return connect({ host, port });
     return connectTls({
       ...tlsConnectOptions(this.#tls, host),
-      secureContext: this.#tls.secureContext,
+      secureContext: identity ?? this.#tls.secureContext,
       host,
       port,
     });

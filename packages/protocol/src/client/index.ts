@@ -1,0 +1,2 @@
+export { BrokerDialer } from './broker-dialer.js';
+export { logIn } from './log-in.js';

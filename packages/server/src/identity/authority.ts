@@ -1,0 +1,129 @@
+import { generateKeyPairSync, X509Certificate } from 'node:crypto';
+import { createSecureContext, type DetailedPeerCertificate, type SecureContext } from 'node:tls';
+import type { BrokerSettings, IdentitySettings, TlsMaterial } from '@hedgerow/config';
+import type { Clock } from '@hedgerow/runtime';
+import { AsnConvert } from '@peculiar/asn1-schema';
+import { AttributeTypeAndValue, AttributeValue, Name, RelativeDistinguishedName } from '@peculiar/asn1-x509';
+import { type Issuer, issueCertificate, parseCertificate } from './issue-certificate.js';
+import { formatSubject, readSubject } from './subject.js';
+
+/** A client whose certificate has been verified. */
+export type ClientIdentity = Readonly<{
+  /** The subject, as the broker will name it. */
+  user: string;
+  /** Why the reader may no longer speak for this client, or `null` while it may. */
+  objection: () => string | null;
+  /** What to show the broker. Throws if there is an objection. */
+  credentials: () => SecureContext;
+}>;
+
+type Signer = IdentitySettings & Readonly<{ issuer: Issuer; trust: TlsMaterial | undefined }>;
+type Issued = Readonly<{ context: SecureContext; renewAt: number }>;
+
+const LIFETIME_MS = 10 * 60_000;
+/** How far a broker's clock may differ from ours. */
+const CLOCK_SKEW_MS = 5 * 60_000;
+const MAX_KEPT = 256;
+
+/** Under this name the reader asks for brokers and quotas. */
+const OWN_NAME = new Name([
+  new RelativeDistinguishedName([
+    new AttributeTypeAndValue({
+      type: '2.5.4.3',
+      value: new AttributeValue({ utf8String: 'hedgerow-reader' }),
+    }),
+  ]),
+]);
+
+function signerOf({ identity, tls }: BrokerSettings): Signer {
+  if (!identity) throw new Error('The settings name no authority');
+  const certificate = parseCertificate(new X509Certificate(identity.chain.join('')).raw);
+  return { ...identity, issuer: { certificate, key: identity.key }, trust: tls?.material };
+}
+
+/** A certificate is good only while those above it are. A root is its own issuer. */
+function endOfChain(leaf: DetailedPeerCertificate): number {
+  const chain = new Set([leaf]);
+  for (const { issuerCertificate } of chain) if (issuerCertificate) chain.add(issuerCertificate);
+  return Math.min(...[...chain].map(({ valid_to }) => Date.parse(valid_to)));
+}
+
+/** Speaks for clients at the broker, with short-lived certificates of the same subjects as theirs. */
+export class Authority {
+  /** It never leaves this process, so a certificate that we issue is of no use to anyone who sees it. */
+  readonly #keys = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  readonly #issued = new Map<string, Issued>();
+  #signer: Signer;
+
+  constructor(
+    settings: BrokerSettings,
+    private readonly clock: Clock,
+  ) {
+    this.#signer = signerOf(settings);
+  }
+
+  reconfigure(settings: BrokerSettings): void {
+    this.#signer = signerOf(settings);
+    this.#issued.clear();
+  }
+
+  /** `certificate` must be one that TLS has verified. Throws the reason if the reader may not speak for it. */
+  identify(certificate: DetailedPeerCertificate): ClientIdentity {
+    const name = parseCertificate(certificate.raw).subject;
+    // Text that is not valid in its encoding changes as it is decoded, and would name someone else.
+    if (!certificate.raw.includes(Buffer.from(AsnConvert.serialize(name)))) {
+      throw new Error("The certificate's subject is malformed");
+    }
+    const subject = readSubject(name);
+    const user = formatSubject(subject);
+    const endsAt = endOfChain(certificate);
+    const { fingerprint256 } = certificate;
+    let allowedBy: Signer | null = null;
+    const objection = (): string | null => {
+      if (this.clock.epochMs() >= endsAt) return `The certificate of ${user} has expired`;
+      if (allowedBy !== this.#signer && !this.#signer.allows(subject)) {
+        return `${user} is not in reader.identity.allowed.subjects`;
+      }
+      allowedBy = this.#signer;
+      return null;
+    };
+    const insist = (): void => {
+      const reason = objection();
+      if (reason) throw new Error(reason);
+    };
+    insist();
+    return {
+      user,
+      objection,
+      credentials: () => {
+        insist();
+        return this.#credentials(fingerprint256, name, endsAt);
+      },
+    };
+  }
+
+  ownCredentials(): SecureContext {
+    return this.#credentials('own', OWN_NAME, Infinity);
+  }
+
+  #credentials(holder: string, subject: Name, endsAt: number): SecureContext {
+    const now = this.clock.epochMs();
+    const kept = this.#issued.get(holder);
+    if (kept && now < kept.renewAt) return kept.context;
+    const { issuer, chain, trust } = this.#signer;
+    const certificate = issueCertificate(issuer, {
+      subject,
+      publicKey: this.#keys.publicKey,
+      notBefore: new Date(now - CLOCK_SKEW_MS),
+      notAfter: new Date(Math.min(now + LIFETIME_MS, endsAt)),
+    });
+    const context = createSecureContext({
+      ...trust,
+      key: this.#keys.privateKey.export({ type: 'pkcs8', format: 'pem' }),
+      cert: [certificate.toString(), ...chain].join(''),
+    });
+    if (this.#issued.size >= MAX_KEPT) this.#issued.clear();
+    this.#issued.set(holder, { context, renewAt: now + LIFETIME_MS - CLOCK_SKEW_MS });
+    return context;
+  }
+}
