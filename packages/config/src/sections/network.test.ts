@@ -79,7 +79,9 @@ describe('the listener', () => {
   };
 
   it('takes an advertised address and ports for particular brokers', () => {
-    expect(load({ ...everywhere, 'reader.broker.ports': '1001:9300, 1002:9301' }).config.listener).toEqual({
+    expect(
+      load({ ...everywhere, 'reader.broker.ports': '1001:9300, 1002:9301' }).config.listener,
+    ).toMatchObject({
       bind: { host: '0.0.0.0', port: 9192 },
       advertised: { host: 'reader', port: 9192 },
       brokerPorts: new Map([

@@ -2,7 +2,7 @@ import * as messages from '../messages/index.js';
 import type { Api } from '../schema/api.js';
 import type { FieldSpec, Fields } from '../schema/fields.js';
 
-export const APIS: Api[] = Object.values(messages);
+export const APIS: Api[] = Object.values(messages).filter((value) => 'codecs' in value);
 
 /** A whole number from 0 up to, but not including, `bound`. */
 export type Random = (bound: number) => number;
