@@ -1,14 +1,14 @@
 import { type BatchIndex, type OwnIndex, openOwnIndex } from '@hedgerow/control-plane';
 import { reasonOf, repeat, throttled } from '@hedgerow/runtime';
 import type { ArchivePort } from '@hedgerow/server';
-import type { Service } from './service.js';
+import type { ServiceContext } from './service.js';
 
 /** A running archiver marks the topics that it follows every few minutes. */
 const ARCHIVER_SILENCE_MS = 60 * 60 * 1000;
 const TOPIC_LIST_INTERVAL_MS = 10_000;
 
 /** What `serve` does with archives, beyond reading them. */
-export function openArchivePort(service: Service, index: BatchIndex): ArchivePort {
+export function openArchivePort(service: ServiceContext, index: BatchIndex): ArchivePort {
   const { config, clock, logger, onStop } = service;
   const { topics, includesTopic } = config.archive;
   // This reader's own file may select other topics than the archivers' do. If it selects none, any may be archived.

@@ -5,14 +5,16 @@ const OLD_GROWTH = '--heap-growing-percent=20';
 /** What Node 20 and 22 allow by themselves. V8 reads it only as it starts. */
 const YOUNG_SIZE = '--max-semi-space-size=16';
 const FIRST_NODE_WITH_LARGE_YOUNG = 24;
+const LONG_RUNNING = ['serve', 'dev', 'archive', 'replay'];
 
 type Execve = (file: string, args: readonly string[], env: NodeJS.ProcessEnv) => never;
 
 /**
- * Holds V8's heap within the memory promise. Call it once, at the launch of a long-running command and never from
- * the library: it may start the process anew under the same id.
+ * Holds V8's heap within the memory promise. Call it once, at launch and never from the library: it may start the
+ * process anew under the same id.
  */
-export function setHeapFlags(): void {
+export function setHeapFlags(command: string): void {
+  if (!LONG_RUNNING.includes(command)) return;
   const { execPath, execArgv, argv, env, execve } = process as typeof process & { execve?: Execve };
   const isChosen = /max.semi.space.size/.test(`${execArgv} ${env.NODE_OPTIONS}`);
   const growsLarge = Number.parseInt(process.versions.node, 10) >= FIRST_NODE_WITH_LARGE_YOUNG;

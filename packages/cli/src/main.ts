@@ -2,6 +2,7 @@
 import { reasonOf } from '@hedgerow/runtime';
 import { Command, InvalidArgumentError } from 'commander';
 import { version } from '../../../package.json';
+import { setHeapFlags } from './heap-flags.js';
 
 // Each command's code loads only when it runs, so that `--help` answers at once.
 
@@ -10,7 +11,8 @@ const program = new Command('hedgerow')
     'A reader service beside a Kafka broker: hedged, cached and read-ahead fetches from object storage',
   )
   .version(version)
-  .showHelpAfterError('(add --help for usage)');
+  .showHelpAfterError('(add --help for usage)')
+  .hook('preAction', (_, action) => setHeapFlags(action.name()));
 
 function command(name: string, description: string, fileIsOptional = false): Command {
   return program

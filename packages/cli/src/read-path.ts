@@ -15,7 +15,7 @@ import { type ObjectStore, openStore } from '@hedgerow/storage';
 import { warnOfMistakes } from './check/start-up.js';
 import { connectionLimitUnder, descriptorLimit, storeConnections } from './descriptors.js';
 import { listenFailure } from './listen-failure.js';
-import type { Service } from './service.js';
+import type { ServiceContext } from './service.js';
 
 type ReadPathOptions = Readonly<{
   index: BatchIndex;
@@ -28,7 +28,7 @@ const WARM_UP_TIMEOUT_MS = 10_000;
 
 /** Store, planner, reader and listener: the same beside every kind of broker. Gives the address for clients. */
 export async function startReadPath(
-  service: Service,
+  service: ServiceContext,
   { index, broker, archive }: ReadPathOptions,
 ): Promise<HostPort> {
   const { config, clock, logger, memory, telemetry, onStop, onReload } = service;
@@ -100,7 +100,10 @@ function reloadedPlannerSettings({ planner: atStart }: Config, { planner: next }
   };
 }
 
-async function openLaneStore({ config, clock, logger, onStop }: Service, path: Path): Promise<ObjectStore> {
+async function openLaneStore(
+  { config, clock, logger, onStop }: ServiceContext,
+  path: Path,
+): Promise<ObjectStore> {
   const maxConnections = storeConnections(config, path);
   const store = await openStore(config.storage, { clock, logger, maxConnections });
   onStop(() => store.close());
@@ -110,7 +113,7 @@ async function openLaneStore({ config, clock, logger, onStop }: Service, path: P
   return store;
 }
 
-async function openSharedTier(service: Service, namespace: string): Promise<SharedTier | null> {
+async function openSharedTier(service: ServiceContext, namespace: string): Promise<SharedTier | null> {
   const {
     config: { redis },
     clock,

@@ -24,7 +24,7 @@ import { MemoryGovernor } from './memory-governor.js';
 import { Reloader, type ReloadStep } from './reloader.js';
 
 /** What a long-running command builds its parts from. */
-export type Service = Readonly<{
+export type ServiceContext = Readonly<{
   config: Config;
   clock: Clock;
   logger: Logger;
@@ -43,7 +43,7 @@ type ServiceOptions = Readonly<{
   source: ConfigSource;
   http: (config: Config) => readonly [key: string, address: HostPort];
   /** Builds and starts the parts. It gives the text that tells a person what is running. */
-  start: (service: Service) => Promise<string>;
+  start: (service: ServiceContext) => Promise<string>;
 }>;
 
 /** On top of the delay and the grace that clients get. */

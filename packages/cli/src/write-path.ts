@@ -1,7 +1,7 @@
 import { openOwnIndex } from '@hedgerow/control-plane';
 import { openStore } from '@hedgerow/storage';
 import type { WriterDependencies } from '@hedgerow/writer';
-import type { Service } from './service.js';
+import type { ServiceContext } from './service.js';
 
 /** Uploads, and the janitor's deletes. */
 const WRITER_CONNECTIONS = 32;
@@ -13,7 +13,7 @@ export async function openWritePath({
   logger,
   memory,
   onStop,
-}: Service): Promise<WriterDependencies> {
+}: ServiceContext): Promise<WriterDependencies> {
   const index = await openOwnIndex(config.index, { clock, logger });
   onStop(() => index.close());
   const store = await openStore(config.storage, { clock, logger, maxConnections: WRITER_CONNECTIONS });

@@ -1,23 +1,15 @@
-import type { HostPort } from '@hedgerow/config';
-import { type BrokerDialer, KafkaConnection, Metadata, type ResponseOf } from '@hedgerow/protocol';
-import type { Clock } from '@hedgerow/runtime';
+import { Metadata, type ResponseOf } from '@hedgerow/protocol';
+import type { BrokerAccess } from './broker-access.js';
 import { TOPIC_ID_METADATA_VERSION } from './describe-broker.js';
 
-const TIMEOUT_MS = 5000;
-
-/** What the broker tells a client that has not logged in. The topic is never created. */
-export async function describeTopic(
-  dialer: BrokerDialer,
-  addresses: readonly HostPort[],
+/** What the broker tells the reader, which does not log in for this. The topic is never created. */
+export function describeTopic(
+  access: BrokerAccess,
   name: string,
-  clock: Clock,
 ): Promise<ResponseOf<typeof Metadata>['topics'][number] | undefined> {
-  const connection = new KafkaConnection(await dialer.dial(addresses), { clock });
-  try {
-    const request = { topics: [{ name }], allowAutoTopicCreation: false };
-    return (await connection.request(Metadata, TOPIC_ID_METADATA_VERSION, request, TIMEOUT_MS)).body
-      .topics[0];
-  } finally {
-    connection.destroy();
-  }
+  const request = { topics: [{ name }], allowAutoTopicCreation: false };
+  return access.visit(
+    access.settings.bootstrapServers,
+    async (broker) => (await broker.ask(Metadata, TOPIC_ID_METADATA_VERSION, request)).topics[0],
+  );
 }

@@ -1,4 +1,3 @@
-export { BrokerDialer } from '@hedgerow/protocol';
 export { addressingFor } from './addressing/index.js';
 export { BrokerAccess } from './broker-access.js';
 export { BrokerDirectory, type BrokerNode } from './broker-directory.js';

@@ -3,7 +3,7 @@ import type { Cancel } from '@hedgerow/runtime';
 import { Archiver, type TopicProgress } from '@hedgerow/writer';
 import { type CommonOptions, configSource } from '../config-source.js';
 import { formatBytes } from '../format-bytes.js';
-import { runService, type Service } from '../service.js';
+import { runService, type ServiceContext } from '../service.js';
 import { openWritePath } from '../write-path.js';
 
 const PROGRESS_INTERVAL_MS = 5000;
@@ -26,7 +26,7 @@ export function archive(file: string, options: CommonOptions): Promise<void> {
 }
 
 /** Prints a topic's line whenever it has changed. */
-function printProgress({ clock, onStop }: Service, archiver: Archiver): void {
+function printProgress({ clock, onStop }: ServiceContext, archiver: Archiver): void {
   let printed = new Set<string>();
   let cancel: Cancel;
   const print = (): void => {

@@ -2,7 +2,7 @@ import { usesSasl } from '@hedgerow/config';
 import type { InspectedIndex } from '@hedgerow/control-plane';
 import { ErrorCode, errorName } from '@hedgerow/protocol';
 import { reasonOf } from '@hedgerow/runtime';
-import { BrokerDialer, describeTopic } from '@hedgerow/server';
+import { BrokerAccess, describeTopic } from '@hedgerow/server';
 import type { CheckContext } from '../check/finding.js';
 
 export type FoundTopic = Readonly<{
@@ -49,8 +49,8 @@ async function askBroker(
   });
   if (!broker) return { topicId: null, notes: [] };
   if (usesSasl(broker.protocol)) return unanswered('the reader has no login of its own');
-  const dialer = new BrokerDialer(broker, clock);
-  const answer = await describeTopic(dialer, broker.bootstrapServers, topic, clock).catch(reasonOf);
+  const access = await new BrokerAccess(broker, clock).load();
+  const answer = await describeTopic(access, topic).catch(reasonOf);
   if (typeof answer !== 'object') return unanswered(answer ?? 'it left the topic out');
   if (answer.errorCode === ErrorCode.UNKNOWN_TOPIC_OR_PARTITION) {
     throw new Error(`the broker has no topic named ${topic}, so no client can fetch from it`);

@@ -5,7 +5,7 @@ import { InvalidValue } from '../problems.js';
 import { readSmallFile } from '../properties.js';
 import type { ArchiveSettings, SaslSettings, SecurityProtocol } from '../settings.js';
 import type { Values } from '../values.js';
-import { namesBroker, readerRoute, routeTo } from './broker.js';
+import { namesBroker, readerTarget, targetAt } from './broker.js';
 import { shareOfMemory } from './limits.js';
 import { orUnlimited } from './reading.js';
 import { clientTls } from './tls.js';
@@ -38,10 +38,10 @@ function retention(values: Values, key: `reader.archive.retention.${'ms' | 'byte
 /** Unless `required`, a file that was meant for a reader alone may lack the archiver's broker or login. */
 export function archiveBroker(values: Values, required: boolean): ArchiveSettings['broker'] {
   if (!required && !values.isSet(SERVERS) && !namesBroker(values)) return undefined;
-  const route = values.isSet(SERVERS) ? routeTo(values, SERVERS, PROTOCOL) : readerRoute(values);
-  if (!route) return undefined;
-  values.derive(SERVERS, route.bootstrapServers.map(formatAddress).join(','));
-  const protocol = values.get(PROTOCOL) ?? values.derive(PROTOCOL, route.protocol);
+  const target = values.isSet(SERVERS) ? targetAt(values, SERVERS, PROTOCOL) : readerTarget(values);
+  if (!target) return undefined;
+  values.derive(SERVERS, target.bootstrapServers.map(formatAddress).join(','));
+  const protocol = values.get(PROTOCOL) ?? values.derive(PROTOCOL, target.protocol);
   if (!required && usesSasl(protocol) && values.setKeysUnder('reader.archive.sasl.').length === 0) {
     values.warn(
       JAAS,
@@ -50,7 +50,7 @@ export function archiveBroker(values: Values, required: boolean): ArchiveSetting
     return undefined;
   }
   return {
-    bootstrapServers: route.bootstrapServers,
+    bootstrapServers: target.bootstrapServers,
     protocol,
     tls: clientTls(values, 'reader.archive.ssl.', usesTls(protocol), PROTOCOL),
     sasl: saslSettings(values, protocol),

@@ -24,27 +24,27 @@ export function namesBroker(values: Values): boolean {
 }
 
 export function brokerSettings(values: Values): BrokerSettings | undefined {
-  const route = readerRoute(values);
-  if (!route) return undefined;
+  const target = readerTarget(values);
+  if (!target) return undefined;
   const certificateKey = identityKey(values, 'reader.broker.ssl.');
-  if (route.protocol === 'SSL' && certificateKey) {
+  if (target.protocol === 'SSL' && certificateKey) {
     values.fail(
       certificateKey,
       "would become every client's identity, since over SSL the broker takes the certificate as the user. Remove it. Give each client its own with reader.identity.*, or use a SASL_SSL listener, where each client logs in as itself",
     );
   }
-  const identity = identitySettings(values, route.protocol);
+  const identity = identitySettings(values, target.protocol);
   return {
-    ...route,
-    tls: clientTls(values, 'reader.broker.ssl.', usesTls(route.protocol), PROTOCOL),
+    ...target,
+    tls: clientTls(values, 'reader.broker.ssl.', usesTls(target.protocol), PROTOCOL),
     ...(identity && { identity }),
-    quota: quotaSettings(values, route.protocol),
+    quota: quotaSettings(values, target.protocol),
   };
 }
 
 /** Where the reader's broker is, and what it speaks. */
-export function readerRoute(values: Values): BrokerTarget | undefined {
-  if (values.isSet(SERVERS)) return routeTo(values, SERVERS, PROTOCOL);
+export function readerTarget(values: Values): BrokerTarget | undefined {
+  if (values.isSet(SERVERS)) return targetAt(values, SERVERS, PROTOCOL);
   const all = fileListeners(values);
   const listeners = all.filter(({ isController }) => !isController);
   const [only] = listeners;
@@ -79,8 +79,8 @@ export function readerRoute(values: Values): BrokerTarget | undefined {
   return { bootstrapServers: [server], protocol: values.derive(PROTOCOL, protocol) };
 }
 
-/** The route to servers that a key names. The broker's own keys only help here, so their mistakes are let be. */
-export function routeTo(
+/** The servers that a key names, and what they speak. The broker's own keys only help here, so their mistakes are let be. */
+export function targetAt(
   values: Values,
   serversKey: typeof SERVERS | 'reader.archive.bootstrap.servers',
   protocolKey: typeof PROTOCOL | 'reader.archive.security.protocol',
