@@ -7,6 +7,7 @@ import {
   eventually,
   freePort,
   freePortBlock,
+  type Hedgerow,
   type Properties,
   type RedisServer,
   runHedgerow,
@@ -18,6 +19,8 @@ import {
 import { startSlowStore } from '@hedgerow/testkit/slow-store';
 import { objectKeysOf } from './support/dev-data.js';
 import { type DisklessTopic, InklessRig } from './support/inkless-rig.js';
+import { labels } from './support/records.js';
+import { withWireClient } from './support/wire-client.js';
 
 const HOUR_MS = 3_600_000;
 const SECRETS = /test-secret-key|test-password|select-only-password|redis-secret|archiver-secret|mistyped/;
@@ -358,6 +361,26 @@ describeWith(['kafka', 'postgres', 'minio', 'redis'], 'beside a broker', () => {
       });
       expect(reader.output()).not.toMatch(SECRETS);
       expect(reader.output()).not.toMatch(STACK_FRAME);
+    });
+
+    it('starts while PostgreSQL is down, forwards meanwhile, and serves once it is back', async () => {
+      await rig.produce('classic', 0, 3);
+      await rig.postgres.stop();
+      let reader: Hedgerow;
+      try {
+        reader = await rig.serve(inkless);
+        expect(reader.stderr()).toMatch(/ECONNREFUSED.*going on without the index/);
+        expect(await withWireClient(reader.address, (client) => client.read('classic', 0, 3))).toEqual(
+          labels('broker', 'classic', 0, 3),
+        );
+      } finally {
+        await rig.postgres.restart();
+      }
+      await eventually(async () =>
+        expect(await withWireClient(reader.address, (client) => client.read('orders', 10, 30))).toEqual(
+          labels('store', 'orders', 10, 30),
+        ),
+      );
     });
 
     it('stops at a wrong database password', async () => {

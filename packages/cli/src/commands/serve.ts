@@ -1,5 +1,5 @@
 import { formatAddress } from '@hedgerow/config';
-import { openBatchIndex } from '@hedgerow/control-plane';
+import { openBatchIndexPatiently } from '@hedgerow/control-plane';
 import { openArchivePort } from '../archive-port.js';
 import { type CommonOptions, configSource } from '../config-source.js';
 import { startReadPath } from '../read-path.js';
@@ -13,7 +13,7 @@ export function serve(file: string, options: CommonOptions): Promise<void> {
       const { config, clock, logger, onStop } = service;
       const { broker, listener, http } = config;
       if (!broker) throw new Error('the settings name no broker. Set reader.bootstrap.servers');
-      const index = await openBatchIndex(config.index, { clock, logger });
+      const index = await openBatchIndexPatiently(config.index, { clock, logger });
       onStop(() => index.close());
       const archive = index.mayHoldArchives ? openArchivePort(service, index) : null;
       await startReadPath(service, { index, broker, archive });
