@@ -45,11 +45,11 @@ export class Topics {
 
 /** The index owns the topics, and other code may add to them there. This remembers the last list read. */
 export class Catalog {
-  readonly #index: OwnIndex;
+  readonly #index: Pick<OwnIndex, 'listTopics'>;
   readonly #logger: Logger;
   #last = new Topics([]);
 
-  constructor(index: OwnIndex, logger: Logger) {
+  constructor(index: Pick<OwnIndex, 'listTopics'>, logger: Logger) {
     this.#index = index;
     this.#logger = logger;
   }

@@ -1,22 +1,33 @@
 import type { DevSettings, HostPort } from '@hedgerow/config';
-import type { OwnIndex } from '@hedgerow/control-plane';
+import type { OwnIndex, PartitionId, PartitionLog } from '@hedgerow/control-plane';
 import type { Clock, Logger } from '@hedgerow/runtime';
 import type { ProduceWriter } from '@hedgerow/writer';
 import type { Catalog } from './catalog.js';
 import type { LogChanges } from './log-changes.js';
 
 export const NODE_ID = 0;
-/** The only broker leads every partition for good. */
-export const LEADER_EPOCH = 0;
+
+export type LogBounds = Pick<PartitionLog, 'logStartOffset' | 'highWatermark'>;
+
+/** What a broker needs of its index in order to serve consumers. */
+export type ConsumerIndex = Pick<
+  OwnIndex,
+  'id' | 'listTopics' | 'commitGroupOffsets' | 'readGroupOffsets' | 'listGroups' | 'deleteGroup'
+> & { confirmLogs(partitions: readonly PartitionId[]): Promise<(LogBounds | null)[]> };
 
 /** What the request handlers share. */
 export type BrokerContext = Readonly<{
   address: HostPort;
   settings: DevSettings;
-  index: OwnIndex;
-  writer: Pick<ProduceWriter, 'append'>;
+  /** It never changes: the only broker leads every partition for good. -1 tells clients that there is none. */
+  leaderEpoch: number;
+  index: ConsumerIndex;
   catalog: Catalog;
   changes: LogChanges;
   clock: Clock;
   logger: Logger;
 }>;
+
+/** For the handlers that change topics or their records. */
+export type WritingContext = BrokerContext &
+  Readonly<{ index: OwnIndex; writer: Pick<ProduceWriter, 'append'> }>;

@@ -1,1 +1,2 @@
-export { type DevBroker, type DevBrokerOptions, startDevBroker } from './dev-broker.js';
+export type { Broker } from './broker.js';
+export { type DevBrokerOptions, startDevBroker } from './dev-broker.js';

@@ -110,8 +110,35 @@ it('shares partitions within a group, hands them back, and keeps its offsets', a
   expect((await admin.listGroups()).groups).toEqual([]);
 });
 
-it('refuses transactions, and logs why', async () => {
-  await expect(producer({ transactionalId: 'tx' }).then((client) => client.transaction())).rejects.toThrow();
+it('accepts a replication factor of 3, and gives one replica', async () => {
+  await admin.createTopics({ topics: [{ topic: 'replicated', numPartitions: 1, replicationFactor: 3 }] });
+  const { topics } = await admin.fetchTopicMetadata({ topics: ['replicated'] });
+  expect(topics[0].partitions).toMatchObject([{ replicas: [0] }]);
+});
+
+it('reports the settings that a topic was created with, until others replace them', async () => {
+  const resource = { type: ConfigResourceTypes.TOPIC, name: 'configured' };
+  const given = async () => {
+    const { resources } = await admin.describeConfigs({ resources: [resource] });
+    return resources[0].configEntries.flatMap(({ isDefault, configName, configValue }) =>
+      isDefault ? [] : `${configName}=${configValue}`,
+    );
+  };
+  const configEntries = [{ name: 'cleanup.policy', value: 'compact' }];
+  await admin.createTopics({ topics: [{ topic: resource.name, configEntries }] });
+  expect(await given()).toEqual(['cleanup.policy=compact']);
+
+  const resources = [{ ...resource, configEntries: [{ name: 'retention.ms', value: '1000' }] }];
+  await admin.alterConfigs({ resources, validateOnly: true });
+  expect(await given()).toEqual(['cleanup.policy=compact']);
+  await admin.alterConfigs({ resources });
+  expect(await given()).toEqual(['retention.ms=1000']);
+});
+
+it('refuses transactions with an error that the client shows, and logs why', async () => {
+  await expect(producer({ transactionalId: 'tx' }).then((client) => client.transaction())).rejects.toThrow(
+    /Transactional Id authorization failed/,
+  );
   expect(harness.warnings.at(-1).message).toMatch('does not support transactions');
 });
 

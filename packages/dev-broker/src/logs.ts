@@ -1,11 +1,11 @@
-import type { PartitionId, PartitionLog } from '@hedgerow/control-plane';
+import type { PartitionId } from '@hedgerow/control-plane';
 import { ErrorCode } from '@hedgerow/protocol';
 import { reasonOf } from '@hedgerow/runtime';
 import type { TopicRef } from './catalog.js';
-import type { BrokerContext } from './context.js';
+import type { BrokerContext, LogBounds } from './context.js';
 
 /** A partition's log, or the error code to answer for it. */
-export type LogOrError = (PartitionLog & PartitionId) | number;
+export type LogOrError = (LogBounds & PartitionId) | number;
 
 /** Reads the logs of all of a request's partitions in one query, and returns a lookup by the request's own objects. */
 export async function readLogs<Partition, Topic extends Readonly<{ partitions: readonly Partition[] }>>(

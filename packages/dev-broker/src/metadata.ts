@@ -7,32 +7,28 @@ import {
   type ResponseInputOf,
   ZERO_UUID,
 } from '@hedgerow/protocol';
-import { isById, isLegalTopicName, type TopicRef, type Topics, unknownTopicError } from './catalog.js';
-import { type BrokerContext, LEADER_EPOCH, NODE_ID } from './context.js';
-import { type Route, route } from './routes.js';
+import { isById, isLegalTopicName, type TopicRef, unknownTopicError } from './catalog.js';
+import { type BrokerContext, NODE_ID } from './context.js';
+import { mapInTurn, type Route, route } from './routes.js';
 
 type TopicMetadata = ResponseInputOf<typeof Metadata>['topics'][number];
 
 /** Bits 3 to 8 (read, write, create, delete, alter, describe), 10 and 11 (describe and alter configs). */
 const ALL_TOPIC_OPERATIONS = 0b1101_1111_1000;
 const REPLICAS = [NODE_ID];
-const GROUP_KEY_TYPE = 0;
 
-export const NO_TRANSACTIONS = {
-  // The one code that makes every client give up at once instead of retrying.
-  errorCode: ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-  errorMessage:
-    'The dev broker does not support transactions. Remove transactional.id, or use a Kafka broker.',
-} as const;
-
-function describeTopic({ name, topicId, partitionCount }: Topic, withOperations: boolean): TopicMetadata {
+function describeTopic(
+  { name, topicId, partitionCount }: Topic,
+  leaderEpoch: number,
+  withOperations: boolean,
+): TopicMetadata {
   return {
     name,
     topicId,
     partitions: Array.from({ length: partitionCount }, (_, partitionIndex) => ({
       partitionIndex,
       leaderId: NODE_ID,
-      leaderEpoch: LEADER_EPOCH,
+      leaderEpoch,
       replicaNodes: REPLICAS,
       isrNodes: REPLICAS,
     })),
@@ -49,22 +45,11 @@ function describeMissing(ref: TopicRef, version: number): TopicMetadata {
   return { errorCode, name, topicId: ref.topicId ?? ZERO_UUID, partitions: [] };
 }
 
-async function createMissing(
-  { catalog, index, settings }: BrokerContext,
-  known: Topics,
-  refs: readonly TopicRef[],
-): Promise<Topics> {
-  const names = refs
-    .flatMap((ref) => (isById(ref) || known.find(ref) ? [] : (ref.name ?? '')))
-    .filter(isLegalTopicName);
-  const logAppendTime = settings.timestampType === 'LogAppendTime';
-  for (const name of names)
-    await index.createTopic({ name, partitionCount: settings.partitions, logAppendTime });
-  return names.length > 0 ? catalog.load() : known;
-}
-
-export function metadataRoutes(context: BrokerContext): Route[] {
-  const { address, catalog, index, logger, settings } = context;
+/** `autoCreate` makes a topic that a client asks for and that does not exist. */
+export function metadataRoutes(
+  { address, catalog, index, leaderEpoch }: BrokerContext,
+  autoCreate: ((name: string) => Promise<unknown>) | null,
+): Route[] {
   const self = { nodeId: NODE_ID, ...address };
   const cluster = { clusterId: index.id, controllerId: NODE_ID };
   return [
@@ -75,23 +60,26 @@ export function metadataRoutes(context: BrokerContext): Route[] {
       const refs = [
         ...new Map(asked.map((ref) => [isById(ref) ? `id ${ref.topicId}` : ref.name, ref])).values(),
       ];
-      if (settings.autoCreateTopics && request.allowAutoTopicCreation)
-        known = await createMissing(context, known, refs);
+      const missing = refs
+        .flatMap((ref) => (isById(ref) || known.find(ref) ? [] : (ref.name ?? '')))
+        .filter(isLegalTopicName);
+      if (autoCreate && request.allowAutoTopicCreation && missing.length > 0) {
+        await mapInTurn(missing, autoCreate);
+        known = await catalog.load();
+      }
       const topics = refs.map((ref) => {
         const topic = known.find(ref);
         return topic
-          ? describeTopic(topic, request.includeTopicAuthorizedOperations)
+          ? describeTopic(topic, leaderEpoch, request.includeTopicAuthorizedOperations)
           : describeMissing(ref, apiVersion);
       });
       return { ...cluster, brokers: [self], topics };
     }),
     route(DescribeCluster, () => ({ ...cluster, brokers: [{ brokerId: NODE_ID, ...address }] })),
-    route(FindCoordinator, ({ keyType, coordinatorKeys }, { header }) => {
-      if (keyType !== GROUP_KEY_TYPE)
-        logger.warn({ clientId: header.clientId }, NO_TRANSACTIONS.errorMessage);
-      const answer =
-        keyType === GROUP_KEY_TYPE ? self : { nodeId: -1, host: '', port: -1, ...NO_TRANSACTIONS };
-      return { ...answer, coordinators: coordinatorKeys.map((key) => ({ key, ...answer })) };
-    }),
+    // Transactions are refused one step later, at InitProducerId: kafkajs hides every error of this step.
+    route(FindCoordinator, ({ coordinatorKeys }) => ({
+      ...self,
+      coordinators: coordinatorKeys.map((key) => ({ key, ...self })),
+    })),
   ];
 }

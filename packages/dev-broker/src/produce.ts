@@ -15,13 +15,20 @@ import {
   type ResponseInputOf,
 } from '@hedgerow/protocol';
 import type { AppendResult } from '@hedgerow/writer';
-import type { BrokerContext } from './context.js';
-import { NO_TRANSACTIONS } from './metadata.js';
+import type { WritingContext } from './context.js';
+import { correctMaxTimestamps } from './max-timestamps.js';
 import { type Call, type Route, route } from './routes.js';
 
 type Request = RequestOf<typeof Produce>;
 type TopicResponse = ResponseInputOf<typeof Produce>['responses'][number];
 type Outcome = Omit<TopicResponse['partitionResponses'][number], 'index'>;
+
+const NO_TRANSACTIONS = {
+  // The one code that makes every client give up at once instead of retrying.
+  errorCode: ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+  errorMessage:
+    'The dev broker does not support transactions. Remove transactional.id, or use a Kafka broker.',
+} as const;
 
 const refuse = (errorCode: number, errorMessage: string | null = null): Outcome => ({
   errorCode,
@@ -74,7 +81,7 @@ function checkBatches(bytes: Buffer, maxBatchBytes: number): Outcome | undefined
 
 /** Calls the writer before its first `await`, which is what keeps offsets in request order. */
 async function append(
-  { writer, settings, changes }: BrokerContext,
+  { writer, settings, changes }: WritingContext,
   partition: PartitionId | number,
   bytes?: Buffer,
 ): Promise<Outcome> {
@@ -98,8 +105,8 @@ function encodeReply({ acks }: Request, { header }: Call, responses: readonly To
   return [];
 }
 
-export function produceRoutes(context: BrokerContext): Route[] {
-  const { catalog, index } = context;
+export function produceRoutes(context: WritingContext): Route[] {
+  const { catalog, index, logger } = context;
   const produce: Route = {
     api: Produce,
     async accept(frame, call) {
@@ -109,6 +116,9 @@ export function produceRoutes(context: BrokerContext): Route[] {
       );
       const topics = allKnown ? catalog.last : await catalog.loadOrLast();
       const refusal = checkRequest(request);
+      for (const { records } of request.topicData.flatMap((topic) => topic.partitionData)) {
+        if (records[0]) await correctMaxTimestamps(records[0]);
+      }
       const responses = request.topicData.map(async ({ partitionData, ...ref }) => {
         const outcomes = partitionData.map(async (data) => ({
           index: data.index,
@@ -119,9 +129,33 @@ export function produceRoutes(context: BrokerContext): Route[] {
       return { reply: Promise.all(responses).then((all) => encodeReply(request, call, all)) };
     },
   };
-  const initProducerId = route(InitProducerId, async ({ transactionalId }) =>
+  const initProducerId = route(InitProducerId, async ({ transactionalId }, { header }) => {
+    if (transactionalId === null) return { producerId: await index.nextProducerId(), producerEpoch: 0 };
+    logger.warn({ clientId: header.clientId }, NO_TRANSACTIONS.errorMessage);
+    return { errorCode: NO_TRANSACTIONS.errorCode, producerEpoch: -1 };
+  });
+  return [produce, initProducerId];
+}
+
+/** Produce must be on offer even so: without it librdkafka falls back to Fetch version 0. */
+export function refusingProduceRoutes(reason: string): Route[] {
+  const refusal = refuse(ErrorCode.TOPIC_AUTHORIZATION_FAILED, reason);
+  const produce: Route = {
+    api: Produce,
+    async accept(frame, call) {
+      const request = decodeRequest(Produce, frame);
+      const responses = request.topicData.map(({ name, topicId, partitionData }) => ({
+        name,
+        topicId,
+        partitionResponses: partitionData.map(({ index }) => ({ index, ...refusal })),
+      }));
+      return { reply: Promise.resolve(encodeReply(request, call, responses)) };
+    },
+  };
+  const initProducerId = route(InitProducerId, ({ transactionalId }) =>
+    // An idempotent producer gets as far as Produce, whose refusal can carry the reason.
     transactionalId === null
-      ? { producerId: await index.nextProducerId(), producerEpoch: 0 }
+      ? { producerId: 0n, producerEpoch: 0 }
       : { errorCode: NO_TRANSACTIONS.errorCode, producerEpoch: -1 },
   );
   return [produce, initProducerId];

@@ -1,4 +1,3 @@
-import type { PartitionLog } from '@hedgerow/control-plane';
 import {
   ErrorCode,
   Fetch,
@@ -8,7 +7,7 @@ import {
   type RequestOf,
   type ResponseInputOf,
 } from '@hedgerow/protocol';
-import { type BrokerContext, LEADER_EPOCH } from './context.js';
+import type { BrokerContext, LogBounds } from './context.js';
 import { type LogOrError, readLogs } from './logs.js';
 import { type Route, route } from './routes.js';
 
@@ -67,8 +66,9 @@ async function fetch(
 }
 
 function listOffset(
-  { logStartOffset, highWatermark }: PartitionLog,
+  { logStartOffset, highWatermark }: LogBounds,
   timestamp: bigint,
+  leaderEpoch: number,
 ): { errorCode?: number; offset?: bigint; leaderEpoch?: number; oldStyleOffsets?: bigint[] } {
   if (
     timestamp === OffsetTime.latest ||
@@ -76,7 +76,7 @@ function listOffset(
     timestamp === OffsetTime.earliestLocal
   ) {
     const offset = timestamp === OffsetTime.latest ? highWatermark : logStartOffset;
-    return { offset, oldStyleOffsets: [offset], leaderEpoch: LEADER_EPOCH };
+    return { offset, oldStyleOffsets: [offset], leaderEpoch };
   }
   // The remaining negative values ask about tiered storage, of which there is none.
   const needsRecords = timestamp >= 0n || timestamp === OffsetTime.greatestTime;
@@ -93,7 +93,10 @@ export function readRoutes(context: BrokerContext): Route[] {
           name,
           partitions: partitions.map((each) => {
             const log = logOf(each);
-            const answer = typeof log === 'number' ? { errorCode: log } : listOffset(log, each.timestamp);
+            const answer =
+              typeof log === 'number'
+                ? { errorCode: log }
+                : listOffset(log, each.timestamp, context.leaderEpoch);
             return { partitionIndex: each.partitionIndex, ...answer };
           }),
         })),
@@ -111,9 +114,8 @@ export function readRoutes(context: BrokerContext): Route[] {
             const log = logOf(each);
             const { partition } = each;
             if (typeof log === 'number') return { partition, errorCode: log };
-            return each.leaderEpoch === LEADER_EPOCH
-              ? { partition, leaderEpoch: LEADER_EPOCH, endOffset: log.highWatermark }
-              : { partition };
+            // No log here is ever cut short, so whatever epoch a consumer has seen lasts to the end (KIP-320).
+            return { partition, leaderEpoch: each.leaderEpoch, endOffset: log.highWatermark };
           }),
         })),
       };

@@ -7,6 +7,7 @@ import {
   ErrorCode,
   encodeBatch,
   Fetch,
+  IncrementalAlterConfigs,
   ListOffsets,
   Metadata,
   OffsetForLeaderEpoch,
@@ -187,6 +188,33 @@ it('ends epoch 0 at the high watermark', async () => {
 it('never deletes records beyond the high watermark, nor brings any back', async () => {
   expect((await trim(6n)).errorCode).toBe(ErrorCode.OFFSET_OUT_OF_RANGE);
   expect(await trim(1n)).toMatchObject({ errorCode: 0, lowWatermark: 2n });
+});
+
+it('changes single settings, and items of a list', async () => {
+  const resource = { resourceType: 2, resourceName: 'tuned' };
+  await client.create('tuned', [{ name: 'retention.ms', value: '5' }]);
+  const alter = async (...configs) => {
+    const resources = [
+      {
+        ...resource,
+        configs: configs.map(([name, configOperation, value]) => ({ name, configOperation, value })),
+      },
+    ];
+    return (await client.ask(IncrementalAlterConfigs, 1, { resources, validateOnly: false })).responses[0]
+      .errorCode;
+  };
+  const settings = async () =>
+    (await harness.index.listTopics()).find(({ name }) => name === 'tuned').settings;
+
+  await alter(['cleanup.policy', 2, 'compact'], ['segment.ms', 0, '7']);
+  expect(await settings()).toEqual({
+    'cleanup.policy': 'delete,compact',
+    'retention.ms': '5',
+    'segment.ms': '7',
+  });
+  await alter(['cleanup.policy', 3, 'delete'], ['retention.ms', 1, null]);
+  expect(await alter(['segment.ms', 0, '7'.repeat(20_000)])).toBe(ErrorCode.INVALID_CONFIG);
+  expect(await settings()).toEqual({ 'cleanup.policy': 'compact', 'segment.ms': '7' });
 });
 
 describe('a bad frame', () => {

@@ -22,6 +22,10 @@ export type Route = Readonly<{
   accept(frame: Buffer, call: Call): Promise<Accepted>;
 }>;
 
+export type Refusal = Readonly<{ errorCode: number; errorMessage: string }>;
+
+export const refuse = (errorCode: number, errorMessage: string): Refusal => ({ errorCode, errorMessage });
+
 type Handler<A extends Api> = (
   request: RequestOf<A>,
   call: Call,

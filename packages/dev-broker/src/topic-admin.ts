@@ -1,62 +1,22 @@
-import type { Topic } from '@hedgerow/control-plane';
 import {
   CreatePartitions,
   CreateTopics,
   DeleteRecords,
   DeleteTopics,
-  DescribeConfigs,
   ErrorCode,
   type RequestOf,
   type ResponseInputOf,
 } from '@hedgerow/protocol';
 import { isLegalTopicName, type TopicRef, unknownTopicError } from './catalog.js';
-import { type BrokerContext, NODE_ID } from './context.js';
+import { checkSettings, settingsOf, TIMESTAMP_TYPE, topicConfigs, warnOfIdleSettings } from './configs.js';
+import { NODE_ID, type WritingContext } from './context.js';
 import { type LogOrError, readLogs } from './logs.js';
-import { mapInTurn, type Route, route } from './routes.js';
+import { mapInTurn, type Refusal, type Route, refuse, route } from './routes.js';
 
 type NewTopic = RequestOf<typeof CreateTopics>['topics'][number];
 type Created = Omit<ResponseInputOf<typeof CreateTopics>['topics'][number], 'name'>;
-type Refusal = Readonly<{ errorCode: number; errorMessage: string }>;
-type ConfigEntry = ResponseInputOf<typeof DescribeConfigs>['results'][number]['configs'][number];
 
 const MAX_PARTITIONS = 10_000;
-const TIMESTAMP_TYPE = 'message.timestamp.type';
-const Resource = { topic: 2, broker: 4 } as const;
-const STATIC_BROKER_CONFIG = 4;
-
-const refuse = (errorCode: number, errorMessage: string): Refusal => ({ errorCode, errorMessage });
-
-function entriesOf(configs: Readonly<Record<string, string | number | boolean>>): ConfigEntry[] {
-  return Object.entries(configs).map(([name, value]) => ({
-    name,
-    value: String(value),
-    readOnly: true,
-    configSource: STATIC_BROKER_CONFIG,
-    isSensitive: false,
-  }));
-}
-
-function topicConfigs(
-  { settings }: BrokerContext,
-  { logAppendTime }: Pick<Topic, 'logAppendTime'>,
-): ConfigEntry[] {
-  return entriesOf({
-    'cleanup.policy': 'delete',
-    'retention.ms': -1,
-    'retention.bytes': -1,
-    'max.message.bytes': settings.maxBatchBytes,
-    [TIMESTAMP_TYPE]: logAppendTime ? 'LogAppendTime' : 'CreateTime',
-  });
-}
-
-function brokerConfigs({ settings }: BrokerContext): ConfigEntry[] {
-  return entriesOf({
-    'auto.create.topics.enable': settings.autoCreateTopics,
-    'num.partitions': settings.partitions,
-    'message.max.bytes': settings.maxBatchBytes,
-    'log.message.timestamp.type': settings.timestampType,
-  });
-}
 
 function checkPartitionCount(count: number, least: number): Refusal | undefined {
   if (count >= least && count <= MAX_PARTITIONS) return undefined;
@@ -73,11 +33,9 @@ function checkNewTopic({ name, replicationFactor, assignments }: NewTopic): Refu
       'A topic name is 1 to 249 ASCII letters, digits, ".", "_" or "-".',
     );
   }
-  if (replicationFactor !== 1 && replicationFactor !== -1) {
-    return refuse(
-      ErrorCode.INVALID_REPLICATION_FACTOR,
-      'The dev broker is one broker: use a replication factor of 1.',
-    );
+  // Any factor gives one replica, so that what was written for a real cluster runs here unchanged.
+  if (replicationFactor < 1 && replicationFactor !== -1) {
+    return refuse(ErrorCode.INVALID_REPLICATION_FACTOR, 'The replication factor must be at least 1.');
   }
   if (assignments.some(({ brokerIds }) => brokerIds.length !== 1 || brokerIds[0] !== NODE_ID)) {
     return refuse(ErrorCode.INVALID_REPLICA_ASSIGNMENT, `The only broker is ${NODE_ID}.`);
@@ -86,21 +44,18 @@ function checkNewTopic({ name, replicationFactor, assignments }: NewTopic): Refu
 }
 
 async function createTopic(
-  context: BrokerContext,
+  context: WritingContext,
   request: NewTopic,
   validateOnly: boolean,
 ): Promise<Created> {
   const { catalog, index, logger, settings } = context;
   const { name, numPartitions, assignments, configs } = request;
   const partitionCount = numPartitions === -1 ? assignments.length || settings.partitions : numPartitions;
-  const refusal = checkNewTopic(request) ?? checkPartitionCount(partitionCount, 1);
+  const given = settingsOf(configs);
+  const refusal = checkNewTopic(request) ?? checkPartitionCount(partitionCount, 1) ?? checkSettings(given);
   if (refusal) return refusal;
-  const timestampType =
-    configs.find((config) => config.name === TIMESTAMP_TYPE)?.value?.trim() ?? settings.timestampType;
-  if (timestampType !== 'CreateTime' && timestampType !== 'LogAppendTime') {
-    return refuse(ErrorCode.INVALID_CONFIG, `${TIMESTAMP_TYPE} must be CreateTime or LogAppendTime.`);
-  }
-  const topic = { name, partitionCount, logAppendTime: timestampType === 'LogAppendTime' };
+  const logAppendTime = (given[TIMESTAMP_TYPE] ?? settings.timestampType) === 'LogAppendTime';
+  const topic = { name, partitionCount, logAppendTime, settings: given };
   const description = {
     numPartitions: partitionCount,
     replicationFactor: 1,
@@ -110,14 +65,16 @@ async function createTopic(
   if (validateOnly) return (await catalog.load()).find({ name }) ? exists : description;
   const created = await index.createTopic(topic);
   if (!created) return exists;
-  const ignored = configs.map((config) => config.name).filter((key) => key !== TIMESTAMP_TYPE);
-  if (ignored.length > 0)
-    logger.warn({ topic: name, ignored }, 'The dev broker ignores these topic settings');
+  warnOfIdleSettings(
+    logger,
+    name,
+    Object.keys(given).filter((key) => key !== TIMESTAMP_TYPE),
+  );
   return { ...description, topicId: created.topicId };
 }
 
 async function deleteRecords(
-  { index }: BrokerContext,
+  { index }: WritingContext,
   log: LogOrError,
   asked: bigint,
 ): Promise<{ errorCode?: number; lowWatermark: bigint }> {
@@ -131,7 +88,7 @@ async function deleteRecords(
     : { lowWatermark };
 }
 
-export function topicAdminRoutes(context: BrokerContext): Route[] {
+export function topicAdminRoutes(context: WritingContext): Route[] {
   const { catalog, index } = context;
   return [
     route(CreateTopics, async ({ topics, validateOnly }) => ({
@@ -174,23 +131,6 @@ export function topicAdminRoutes(context: BrokerContext): Route[] {
           })),
         })),
       };
-    }),
-    route(DescribeConfigs, async ({ resources }) => {
-      const known = await catalog.load();
-      const results = resources.map(({ resourceType, resourceName, configurationKeys }) => {
-        const resource = { resourceType, resourceName };
-        const select = (entries: ConfigEntry[]): ConfigEntry[] =>
-          configurationKeys?.length
-            ? entries.filter(({ name }) => configurationKeys.includes(name))
-            : entries;
-        if (resourceType === Resource.broker) return { ...resource, configs: select(brokerConfigs(context)) };
-        if (resourceType !== Resource.topic)
-          return { ...resource, configs: [], errorCode: ErrorCode.INVALID_REQUEST };
-        const topic = known.find({ name: resourceName });
-        if (!topic) return { ...resource, configs: [], errorCode: ErrorCode.UNKNOWN_TOPIC_OR_PARTITION };
-        return { ...resource, configs: select(topicConfigs(context, topic)) };
-      });
-      return { results };
     }),
   ];
 }

@@ -48,6 +48,7 @@ export {
   setBaseOffset,
   setLeaderEpoch,
   setLogAppendTime,
+  setMaxTimestamp,
   updateCrc,
   wholeBatchSize,
 } from './records/batch.js';

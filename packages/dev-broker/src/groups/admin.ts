@@ -1,10 +1,10 @@
-import type { OwnIndex } from '@hedgerow/control-plane';
 import { DeleteGroups, DescribeGroups, ErrorCode, ListGroups } from '@hedgerow/protocol';
+import type { ConsumerIndex } from '../context.js';
 import { mapInTurn, type Route, route } from '../routes.js';
 import type { Coordinator } from './coordinator.js';
 
 /** A group exists while it has members or stored offsets. */
-export function groupAdminRoutes(index: OwnIndex, coordinator: Coordinator): Route[] {
+export function groupAdminRoutes(index: ConsumerIndex, coordinator: Coordinator): Route[] {
   const allGroupIds = async (): Promise<Set<string>> =>
     new Set([...(await index.listGroups()), ...coordinator.groups.keys()]);
   const summarize = (groupId: string): { groupId: string; groupState: string; protocolType: string } => {

@@ -7,10 +7,11 @@ import {
   type ResponseInputOf,
 } from '@hedgerow/protocol';
 import type { BrokerContext } from '../context.js';
-import { type Route, route } from '../routes.js';
+import { mapInTurn, type Route, route } from '../routes.js';
 import type { Coordinator } from './coordinator.js';
 
 const MAX_METADATA_LENGTH = 4096;
+const FIRST_FETCH_OF_GROUPS = 8;
 
 async function commit(
   { catalog, index }: BrokerContext,
@@ -44,8 +45,8 @@ async function commit(
 
 async function fetchOffsets(
   { catalog, index }: BrokerContext,
-  request: RequestOf<typeof OffsetFetch>,
-): Promise<ResponseInputOf<typeof OffsetFetch>> {
+  request: Pick<RequestOf<typeof OffsetFetch>, 'groupId' | 'topics'>,
+): Promise<NonNullable<ResponseInputOf<typeof OffsetFetch>['groups']>[number]> {
   const known = await catalog.load();
   const stored = new Map<string, Map<number, GroupOffset>>();
   for (const offset of await index.readGroupOffsets(request.groupId)) {
@@ -73,12 +74,16 @@ async function fetchOffsets(
       };
     }),
   }));
-  return { topics };
+  return { groupId: request.groupId, topics };
 }
 
 export function groupOffsetRoutes(context: BrokerContext, coordinator: Coordinator): Route[] {
   return [
     route(OffsetCommit, (request) => commit(context, coordinator, request)),
-    route(OffsetFetch, (request) => fetchOffsets(context, request)),
+    route(OffsetFetch, async (request, { header }) => {
+      if (header.apiVersion < FIRST_FETCH_OF_GROUPS) return fetchOffsets(context, request);
+      const distinct = new Map(request.groups.map((group) => [group.groupId, group]));
+      return { groups: await mapInTurn(distinct.values(), (group) => fetchOffsets(context, group)) };
+    }),
   ];
 }

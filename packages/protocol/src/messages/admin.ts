@@ -123,3 +123,64 @@ export const CreatePartitions = defineApi('CreatePartitions', {
   },
   response: { throttleTimeMs, results: list({ name: string, errorCode, errorMessage: optionalString }) },
 });
+
+const alteredResources = {
+  throttleTimeMs,
+  responses: list({ errorCode, errorMessage: optionalString, resourceType: int8, resourceName: string }),
+};
+
+export const AlterConfigs = defineApi('AlterConfigs', {
+  minVersion: 0,
+  maxVersion: 2,
+  flexibleSince: 2,
+  request: {
+    resources: list({
+      resourceType: int8,
+      resourceName: string,
+      configs: list({ name: string, value: optionalString }),
+    }),
+    validateOnly: bool,
+  },
+  response: alteredResources,
+});
+
+export const IncrementalAlterConfigs = defineApi('IncrementalAlterConfigs', {
+  minVersion: 0,
+  maxVersion: 1,
+  flexibleSince: 1,
+  request: {
+    resources: list({
+      resourceType: int8,
+      resourceName: string,
+      configs: list({ name: string, configOperation: int8, value: optionalString }),
+    }),
+    validateOnly: bool,
+  },
+  response: alteredResources,
+});
+
+export const DescribeLogDirs = defineApi('DescribeLogDirs', {
+  minVersion: 0,
+  maxVersion: 4,
+  flexibleSince: 2,
+  request: { topics: list({ topic: string, partitions: array(int32) }).nullable() },
+  response: {
+    throttleTimeMs,
+    errorCode: errorCode.since(3),
+    results: list({
+      errorCode,
+      logDir: string,
+      topics: list({
+        name: string,
+        partitions: list({
+          partitionIndex: int32,
+          partitionSize: int64,
+          offsetLag: int64,
+          isFutureKey: bool,
+        }),
+      }),
+      totalBytes: int64.since(4).default(-1n),
+      usableBytes: int64.since(4).default(-1n),
+    }),
+  },
+});

@@ -87,6 +87,11 @@ export function setLeaderEpoch(buffer: Buffer, at: number, epoch: number): void 
 /** Writes a new CRC, which would hide damage: check the old one first. */
 export function setLogAppendTime(buffer: Buffer, at: number, timestampMs: bigint): void {
   buffer.writeInt16BE(attributes(buffer, at) | Attribute.logAppendTime, at + Header.attributes);
+  setMaxTimestamp(buffer, at, timestampMs);
+}
+
+/** Writes a new CRC too. */
+export function setMaxTimestamp(buffer: Buffer, at: number, timestampMs: bigint): void {
   buffer.writeBigInt64BE(timestampMs, at + Header.maxTimestamp);
   updateCrc(buffer, at);
 }

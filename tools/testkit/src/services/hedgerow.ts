@@ -105,7 +105,7 @@ function loopbackAddress(listener: Properties[string]): string {
 
 /** Starts a command on free ports and a new data directory, unless `properties` names them. */
 export async function startHedgerow(
-  command: 'dev' | 'serve' | 'archive',
+  command: 'dev' | 'serve' | 'archive' | 'replay',
   properties: Properties = {},
   options: HedgerowOptions = {},
 ): Promise<Hedgerow> {

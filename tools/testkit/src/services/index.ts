@@ -25,6 +25,7 @@ export {
 } from './object-stores.js';
 export { repoRoot, tempDir } from './paths.js';
 export { type PgBouncer, startPgBouncer } from './pgbouncer.js';
+export { installPlatformatic } from './platformatic.js';
 export { freePort, freePortBlock } from './ports.js';
 export { type Database, type Postgres, type PostgresReplica, startPostgres } from './postgres.js';
 export { type Prometheus, promtool, startPrometheus } from './prometheus.js';

@@ -8,6 +8,7 @@ import { kafkaJars } from '../services/java.js';
 import { usesContainers } from '../services/launcher.js';
 import { installAzurite, installFakeGcs, installMinio } from '../services/object-stores.js';
 import { installPgBouncer } from '../services/pgbouncer.js';
+import { installPlatformatic } from '../services/platformatic.js';
 import { installPostgres } from '../services/postgres.js';
 import { installPrometheus, installPromtool } from '../services/prometheus.js';
 import { installRedis } from '../services/redis.js';
@@ -40,6 +41,7 @@ export const INSTALLERS = {
   java: installJavaClient,
   'franz-go': installFranzGo,
   'kafka-python': installKafkaPython,
+  platformatic: installPlatformatic,
 } satisfies Record<string, Installer>;
 
 export type Need = keyof typeof INSTALLERS;
