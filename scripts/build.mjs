@@ -1,6 +1,6 @@
 // Folds the private workspace packages into the one package that users install.
 import { execFileSync } from 'node:child_process';
-import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { build } from 'esbuild';
 
@@ -17,8 +17,17 @@ await build({
   target: 'node20',
   external: Object.keys(dependencies),
 });
+await build({
+  entryPoints: ['packages/cli/src/start-dev.ts'],
+  outfile: 'dist/dev.cjs',
+  bundle: true,
+  format: 'cjs',
+  platform: 'node',
+  target: 'node20',
+});
 
 execFileSync('node_modules/.bin/tsc', ['--project', 'scripts/tsconfig.types.json'], { stdio: 'inherit' });
+renameSync('dist/types/cli/src/start-dev.d.ts', 'dist/dev.d.cts');
 for (const name of readdirSync('dist/types', { recursive: true }).filter((file) => file.endsWith('.d.ts'))) {
   const path = join('dist/types', name);
   const toTypesRoot = relative(dirname(path), 'dist/types');

@@ -13,6 +13,7 @@ export {
   type BatchQuery,
   type BatchRow,
   type FoundBatches,
+  type IndexedTopic,
   type InspectedIndex,
   inspectIndex,
   openBatchIndex,

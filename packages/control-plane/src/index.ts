@@ -1,5 +1,5 @@
 export * from './batch-index.js';
-export { type InspectedIndex, inspectIndex, type StoredRange } from './inspect.js';
+export { type IndexedTopic, type InspectedIndex, inspectIndex, type StoredRange } from './inspect.js';
 export { openBatchIndexPatiently } from './late-index.js';
 export { openBatchIndex, openOwnIndex } from './open.js';
 export { partitionKey } from './own/log-appender.js';

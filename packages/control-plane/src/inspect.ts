@@ -3,26 +3,53 @@ import type { IndexSettings } from '@hedgerow/config';
 import type { BatchIndex, BatchRow } from './batch-index.js';
 import { readIndexState } from './own/migrations.js';
 import { findIndexSchemas, inspectInkless } from './postgres-schemas.js';
-import { type Layout, OWN_LAYOUT } from './read-statements.js';
-import { type IndexDependencies, IndexSetupError } from './sql/database.js';
+import { type Layout, logColumns, OWN_LAYOUT } from './read-statements.js';
+import { bigintOf, type IndexDependencies, IndexSetupError } from './sql/database.js';
 import { PostgresDatabase } from './sql/postgres.js';
 import { openSqlite } from './sql/sqlite.js';
 import { type Databases, SqlBatchIndex } from './sql-batch-index.js';
 
 export type StoredRange = Pick<BatchRow, 'objectKey' | 'byteOffset' | 'byteSize'>;
 
+export type IndexedTopic = Readonly<{
+  topicId: string;
+  name: string;
+  partitions: Readonly<{ partition: number; logStartOffset: bigint; highWatermark: bigint }>[];
+}>;
+
 /** The index, with the questions that only a person asks of it. */
 export class InspectedIndex extends SqlBatchIndex implements BatchIndex {
   constructor(
     private readonly databases: Databases,
-    layout: Layout,
+    private readonly tables: Layout,
   ) {
-    super(databases, layout);
+    super(databases, tables);
   }
 
   async countLogs(): Promise<Readonly<{ topics: number; partitions: number }>> {
     const [row] = await this.databases.reading.query('SELECT count(DISTINCT topic_id), count(*) FROM logs');
     return { topics: Number(row?.[0]), partitions: Number(row?.[1]) };
+  }
+
+  /** By name. A name comes twice when a topic was re-created and its predecessor's archive is still kept. */
+  async listTopics(): Promise<IndexedTopic[]> {
+    const rows = await this.databases.reading.query(
+      `SELECT CAST(topic_id AS text), topic_name, partition, ${logColumns(this.tables)}
+       FROM logs l ORDER BY 2, 1, 3`,
+    );
+    const topics = new Map<string, IndexedTopic>();
+    for (const [id, name, partition, start, end] of rows) {
+      if (start === null) continue;
+      const topicId = String(id);
+      const topic = topics.get(topicId) ?? { topicId, name: String(name), partitions: [] };
+      topic.partitions.push({
+        partition: Number(partition),
+        logStartOffset: bigintOf(start),
+        highWatermark: bigintOf(end),
+      });
+      topics.set(topicId, topic);
+    }
+    return [...topics.values()];
   }
 
   /** More than one when a topic was re-created and its predecessor's archive is still kept. */

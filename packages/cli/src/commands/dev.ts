@@ -1,4 +1,4 @@
-import { type Config, formatAddress } from '@hedgerow/config';
+import { type Config, formatAddress, type HostPort } from '@hedgerow/config';
 import { startDevBroker } from '@hedgerow/dev-broker';
 import { MemoryBudget } from '@hedgerow/runtime';
 import { Janitor, ProduceWriter } from '@hedgerow/writer';
@@ -40,18 +40,26 @@ export function dev(
         maxRequestBytes,
       });
       onStop(() => broker.close());
-      await startReadPath(service, {
+      const address = await startReadPath(service, {
         index,
         broker: { bootstrapServers: [broker.address], protocol: 'PLAINTEXT', tls: null },
         archive: null,
       });
-      return banner(config, options.sample ?? false);
+      reportToParent(address);
+      return banner(config.storage, address, service.http, options.sample ?? false);
     },
   });
 }
 
-function banner({ listener, http, storage }: Config, sample: boolean): string {
-  const address = formatAddress(listener.advertised);
+/** Under `startDev`, the parent waits for the address, and this process must not outlive it. */
+function reportToParent(address: HostPort): void {
+  const stop = (): unknown => process.kill(process.pid, 'SIGTERM');
+  process.once('disconnect', stop);
+  process.send?.(formatAddress(address), (error: Error | null) => error && stop());
+}
+
+function banner(storage: Config['storage'], listener: HostPort, http: HostPort, sample: boolean): string {
+  const address = formatAddress(listener);
   const topic = sample ? SAMPLE.topic : 'my-topic';
   const records = SAMPLE.partitions * SAMPLE.recordsPerPartition;
   return `
