@@ -1,10 +1,22 @@
 import { InvalidValue } from './problems.js';
-import { secret, type ValueType } from './value-types.js';
+import { oneOf, secret, type ValueType } from './value-types.js';
 
 type LoginModule = Readonly<{ className: string; options: ReadonlyMap<string, string> }>;
 
 const TOKEN = /\s+|\/\/.*|\/\*[\s\S]*?\*\/|(?<token>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[=;]|[^\s=;"']+)/gy;
 const ESCAPES: Readonly<Record<string, string>> = { n: '\n', r: '\r', t: '\t', f: '\f', b: '\b' };
+
+const NO_KERBEROS =
+  'Hedgerow cannot log in with Kerberos: give it a PLAIN, SCRAM or OAUTHBEARER login, or a client certificate';
+const mechanisms = oneOf('PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512', 'OAUTHBEARER');
+
+export const saslMechanism: typeof mechanisms = {
+  ...mechanisms,
+  parse(text) {
+    if (text.toUpperCase() === 'GSSAPI') throw new InvalidValue(`is GSSAPI, but ${NO_KERBEROS}`);
+    return mechanisms.parse(text);
+  },
+};
 
 export const jaas: ValueType<LoginModule> = {
   ...secret,
@@ -12,6 +24,8 @@ export const jaas: ValueType<LoginModule> = {
   parse(text) {
     const [className, flag = '', ...rest] = tokenise(text);
     if (!className || !/^(required|requisite|sufficient|optional)$/i.test(flag)) return undefined;
+    if (className.endsWith('Krb5LoginModule'))
+      throw new InvalidValue(`names Krb5LoginModule, but ${NO_KERBEROS}`);
     if (rest.at(-1) === ';') rest.pop();
     const options = new Map<string, string>();
     for (let at = 0; at < rest.length; at += 3) {

@@ -1,4 +1,5 @@
 import { closest, distance } from 'fastest-levenshtein';
+import { judgeJavaClientKey } from './keys/java-client.js';
 import { BROKER_OWN_KEYS } from './keys/network.js';
 import { IGNORED_INKLESS_KEYS, isKey, KEY_NAMES } from './keys/table.js';
 import type { Values } from './values.js';
@@ -12,6 +13,11 @@ export function reportUnknownKeys({ entries, findings }: Values): void {
   for (const [written, { origin }] of entries) {
     if (isKey(written) || isIgnored(written)) continue;
     const key = written.slice(0, MAX_KEY_LENGTH);
+    const verdict = judgeJavaClientKey(key);
+    if (verdict) {
+      findings[verdict.list].push({ key, origin, message: verdict.message });
+      continue;
+    }
     const meant = suggest(key);
     if (!meant && !/^(reader|inkless)\./.test(key)) {
       if (origin.kind === 'override')

@@ -7,7 +7,7 @@ import {
   securityProtocol,
   servers,
 } from '../addresses.js';
-import { jaas } from '../jaas.js';
+import { jaas, saslMechanism } from '../jaas.js';
 import { subjectPatterns } from '../subject-patterns.js';
 import { boolean, int, listOf, long, MIB, oneOf, orEmpty, path, secret, text, url } from '../value-types.js';
 import { type KeyGroup, prefixed } from './key.js';
@@ -19,9 +19,9 @@ const tlsVersion = oneOf('TLSv1', 'TLSv1.1', 'TLSv1.2', 'TLSv1.3');
 /** For a login of Hedgerow's own. */
 export const SASL_KEYS = {
   'sasl.mechanism': {
-    type: oneOf('PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512', 'OAUTHBEARER'),
+    type: saslMechanism,
     defaultNote: 'PLAIN, with `PlainLoginModule`',
-    doc: 'How it logs in.',
+    doc: 'How to log in. Kerberos is not supported.',
   },
   'sasl.jaas.config': { type: jaas, doc: 'The user and password for PLAIN and SCRAM.' },
   'sasl.oauthbearer.token.endpoint.url': {
@@ -31,13 +31,21 @@ export const SASL_KEYS = {
 } satisfies KeyGroup;
 
 const TLS_MATERIAL_KEYS = {
-  'keystore.type': { type: storeType, defaultNote: "by the file's contents", doc: 'JKS is refused.' },
+  'keystore.type': {
+    type: storeType,
+    defaultNote: "by the file's contents",
+    doc: 'JKS cannot be read: convert it, as shown below.',
+  },
   'keystore.location': { type: path, doc: 'A PKCS12 file, or a PEM file with the key and its chain.' },
   'keystore.password': { type: orEmpty(secret), doc: 'Opens a PKCS12 keystore.' },
   'keystore.key': { type: secret, doc: 'The private key as PEM, in place of a file.' },
   'keystore.certificate.chain': { type: secret, doc: "That key's certificates as PEM." },
   'key.password': { type: orEmpty(secret), doc: 'Opens an encrypted PEM key.' },
-  'truststore.type': { type: storeType, default: 'PEM', doc: 'PKCS12 and JKS are refused.' },
+  'truststore.type': {
+    type: storeType,
+    default: 'PEM',
+    doc: 'Only PEM can be read: convert the others, as shown below.',
+  },
   'truststore.location': {
     type: path,
     defaultNote: "Node's authorities",
@@ -48,7 +56,7 @@ const TLS_MATERIAL_KEYS = {
   'enabled.protocols': {
     type: listOf(tlsVersion, 'a list of TLS versions, such as TLSv1.2,TLSv1.3'),
     defaultNote: 'TLSv1.2 and TLSv1.3',
-    doc: 'The TLS versions to speak. Those before TLSv1.2 may be listed, and are never spoken.',
+    doc: 'The TLS versions to allow. Versions before TLSv1.2 are skipped.',
   },
   protocol: {
     type: oneOf('TLS', 'TLSv1.2', 'TLSv1.3'),
@@ -61,7 +69,7 @@ export const TLS_CLIENT_KEYS = {
   'endpoint.identification.algorithm': {
     type: orEmpty({ ...oneOf('https'), expects: 'https, or empty' }),
     default: 'https',
-    doc: "Empty skips the check of the server's host name. Not under `reader.ssl.`.",
+    doc: "Empty skips the check of the server's host name. It does not apply to `reader.ssl.`.",
   },
 } satisfies KeyGroup;
 
@@ -74,7 +82,7 @@ export const LISTENER_KEYS = {
   'reader.advertised.listeners': {
     type: ownListener,
     defaultNote: '`reader.listeners`',
-    doc: 'What clients are told. Required when listening on all addresses.',
+    doc: 'The address that clients are told to use. Required when listening on all addresses.',
   },
   'reader.advertised.broker.host': {
     type: brokerHost,
@@ -92,7 +100,7 @@ export const LISTENER_KEYS = {
   'reader.bootstrap.servers': {
     type: servers,
     defaultNote: "the file's listener, if it has just one besides the controller's",
-    doc: 'The broker. Never guessed among several listeners: an inter-broker listener may trust everyone.',
+    doc: "The brokers' addresses. Give a listener meant for clients: an inter-broker listener may trust everyone.",
   },
   'reader.broker.security.protocol': {
     type: securityProtocol,
@@ -123,7 +131,7 @@ export const QUOTA_KEYS = {
     type: boolean,
     default: true,
     reloads: true,
-    doc: "Whether the broker's `consumer_byte_rate` quotas bind the records that the reader serves.",
+    doc: "Applies the broker's `consumer_byte_rate` quotas to served records.",
   },
   'reader.quota.consumer.byte.rate': {
     type: long(-1),
@@ -159,13 +167,13 @@ export const PROCESS_KEYS = {
   'reader.data.dir': {
     type: path,
     default: './hedgerow-data',
-    doc: 'Holds the SQLite index and the directory store, each used when the file names no other. Processes on one host can share it.',
+    doc: 'Holds the index if no PostgreSQL is set, and the objects if no bucket is. Processes on one host can share it.',
   },
   'reader.memory.max.bytes': {
     type: long(64 * MIB),
     default: 512 * MIB,
     reloads: true,
-    doc: 'One budget for caches, read-ahead, reads in flight and frames.',
+    doc: 'The memory for caches, read-ahead, reads and requests together.',
   },
   'reader.log.level': {
     type: oneOf('debug', 'info', 'warn', 'error', 'silent'),
@@ -219,13 +227,13 @@ export const LIMIT_KEYS = {
   'reader.socket.stall.ms': {
     type: int(1),
     default: 30_000,
-    doc: 'How long a request may take to arrive, or a client to take more of a response.',
+    doc: 'A connection is closed if a request takes this long to arrive, or the client stops reading for this long.',
   },
   'reader.decompressed.max.bytes': {
     type: int(1024),
     default: 32 * MIB,
     defaultNote: 'at most an eighth of the memory budget',
     reloads: true,
-    doc: 'The most that one batch may expand to when a search by time opens its records. One is open at a time.',
+    doc: 'The largest batch, once decompressed, that a lookup by time will search.',
   },
 } satisfies KeyGroup;

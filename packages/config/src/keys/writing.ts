@@ -1,8 +1,8 @@
 import { hostPort, securityProtocol, servers } from '../addresses.js';
-import { jaas } from '../jaas.js';
 import { topicPatterns } from '../topic-patterns.js';
-import { boolean, int, long, MIB, oneOf, url } from '../value-types.js';
+import { boolean, int, long, MIB, oneOf } from '../value-types.js';
 import { type KeyGroup, prefixed } from './key.js';
+import { SASL_KEYS } from './network.js';
 
 export const ARCHIVE_KEYS = prefixed('reader.archive.', {
   topics: {
@@ -48,16 +48,7 @@ export const ARCHIVE_KEYS = prefixed('reader.archive.', {
     defaultNote: "the reader's, for the reader's broker; else that of the file's listener, or PLAINTEXT",
     doc: 'How it connects. It shares no TLS or SASL key with the reader.',
   },
-  'sasl.mechanism': {
-    type: oneOf('PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512', 'OAUTHBEARER'),
-    defaultNote: 'PLAIN, with `PlainLoginModule`',
-    doc: 'How it logs in.',
-  },
-  'sasl.jaas.config': { type: jaas, doc: 'The user and password for PLAIN and SCRAM.' },
-  'sasl.oauthbearer.token.endpoint.url': {
-    type: url('file'),
-    doc: 'For OAUTHBEARER: a file that holds the token, read at each login.',
-  },
+  ...SASL_KEYS,
 });
 
 export const DEV_KEYS = {
@@ -74,7 +65,7 @@ export const DEV_KEYS = {
   'reader.dev.message.timestamp.type': {
     type: oneOf('CreateTime', 'LogAppendTime'),
     default: 'CreateTime',
-    doc: "Whose clock gives a record's time.",
+    doc: "Whether records in new topics keep their producer's time or get the broker's.",
   },
   'reader.dev.message.max.bytes': {
     type: int(1024),
@@ -94,23 +85,27 @@ export const DEV_KEYS = {
 } satisfies KeyGroup;
 
 export const UPKEEP_KEYS = {
-  'inkless.produce.max.upload.attempts': { type: int(1), default: 3, doc: 'Tries at each upload.' },
-  'inkless.produce.upload.backoff.ms': { type: int(0), default: 10, doc: 'The wait between them.' },
-  'inkless.produce.upload.thread.pool.size': { type: int(1), default: 8, doc: 'Uploads at once.' },
+  'inkless.produce.max.upload.attempts': { type: int(1), default: 3, doc: 'How often to try an upload.' },
+  'inkless.produce.upload.backoff.ms': { type: int(0), default: 10, doc: 'The wait between tries.' },
+  'inkless.produce.upload.thread.pool.size': {
+    type: int(1),
+    default: 8,
+    doc: 'How many uploads may run at once.',
+  },
   'inkless.file.cleaner.interval.ms': {
     type: int(1),
     default: 120_000,
-    doc: 'How often to remove objects that no row needs.',
+    doc: 'How often to delete objects that are no longer needed.',
   },
   'inkless.file.cleaner.retention.period.ms': {
     type: long(1),
     default: 60_000,
-    doc: 'How long an object outlives its last row, for reads in flight.',
+    doc: 'How long to keep such an object first, so that reads under way can finish.',
   },
   'inkless.file.cleaner.max.files.per.cycle': {
     type: int(0),
     default: 0,
-    doc: 'Objects removed in one round. 0 is no cap.',
+    doc: 'The most objects to delete in one round. 0 is no limit.',
   },
   'inkless.retention.enforcement.interval.ms': {
     type: int(1),

@@ -63,10 +63,12 @@ describe("the archiver's login", () => {
 
   it.each([
     [{}, /jaas.config: is required/],
-    [{ [MECHANISM]: 'GSSAPI' }, /one of PLAIN/],
+    [{ [MECHANISM]: 'GSSAPI' }, /cannot log in with Kerberos/],
+    [{ [MECHANISM]: 'NTLM' }, /one of PLAIN/],
     [{ [MECHANISM]: 'OAUTHBEARER' }, /token.endpoint.url: is required/],
     [{ [JAAS]: 'ScramLoginModule required username=a password=hunter2;' }, /mechanism: is required/],
-    [{ [JAAS]: 'com.sun.security.auth.module.Krb5LoginModule required;' }, /not Krb5LoginModule/],
+    [{ [JAAS]: 'com.sun.security.auth.module.Krb5LoginModule required;' }, /cannot log in with Kerberos/],
+    [{ [JAAS]: 'com.example.OtherLoginModule required;' }, /not OtherLoginModule/],
     [{ [JAAS]: 'PlainLoginModule required password=hunter2;' }, /both username and password/],
     [{ [JAAS]: 'PlainLoginModule required username=a password="hunter2;' }, /never closed/],
     [{ [JAAS]: 'PlainLoginModule required username=a hunter2;' }, /one JAAS entry/],

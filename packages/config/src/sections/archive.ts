@@ -1,20 +1,15 @@
-import { fileURLToPath } from 'node:url';
 import { formatAddress, usesSasl, usesTls } from '../addresses.js';
-import { isKey } from '../keys/table.js';
-import { InvalidValue } from '../problems.js';
-import { readSmallFile } from '../properties.js';
-import type { ArchiveSettings, SaslSettings, SecurityProtocol } from '../settings.js';
+import type { ArchiveSettings } from '../settings.js';
 import type { Values } from '../values.js';
 import { namesBroker, readerTarget, targetAt } from './broker.js';
 import { shareOfMemory } from './limits.js';
 import { orUnlimited } from './reading.js';
+import { saslSettings } from './sasl.js';
 import { clientTls } from './tls.js';
 
 const SERVERS = 'reader.archive.bootstrap.servers';
 const PROTOCOL = 'reader.archive.security.protocol';
-const MECHANISM = 'reader.archive.sasl.mechanism';
 const JAAS = 'reader.archive.sasl.jaas.config';
-const TOKEN_URL = 'reader.archive.sasl.oauthbearer.token.endpoint.url';
 
 export function archiveSettings(values: Values): ArchiveSettings {
   return {
@@ -53,53 +48,6 @@ export function archiveBroker(values: Values, required: boolean): ArchiveSetting
     bootstrapServers: target.bootstrapServers,
     protocol,
     tls: clientTls(values, 'reader.archive.ssl.', usesTls(protocol), PROTOCOL),
-    sasl: saslSettings(values, protocol),
+    sasl: saslSettings(values, 'reader.archive.', protocol),
   };
-}
-
-function saslSettings(values: Values, protocol: SecurityProtocol): SaslSettings | null {
-  if (!usesSasl(protocol)) {
-    const key = values.setKeysUnder('reader.archive.sasl.').find(isKey);
-    if (key) values.fail(key, `is set, but ${PROTOCOL} is ${protocol}, which has no login`, PROTOCOL);
-    return null;
-  }
-  const named = values.get(MECHANISM);
-  if (named === 'OAUTHBEARER') return { mechanism: named, tokenFile: tokenFile(values) };
-  if (!values.isSet(JAAS))
-    values.fail(JAAS, `is required for the archiver to log in over ${protocol}`, MECHANISM);
-  const login = values.get(JAAS);
-  if (!login) return null;
-
-  const mechanism = named ?? values.derive(MECHANISM, 'PLAIN');
-  const moduleName = mechanism === 'PLAIN' ? 'PlainLoginModule' : 'ScramLoginModule';
-  const given = login.className.split('.').at(-1);
-  if (!named && given === 'ScramLoginModule') {
-    values.fail(MECHANISM, 'is required with ScramLoginModule: SCRAM-SHA-256 or SCRAM-SHA-512');
-  } else if (given !== moduleName) {
-    const other = /^\w+LoginModule$/.test(given ?? '') ? `, not ${given}` : '';
-    values.fail(JAAS, `must name ${moduleName} for ${mechanism}${other}`, MECHANISM);
-  }
-  const username = login.options.get('username') ?? '';
-  const password = login.options.get('password') ?? '';
-  if (!username || !password) values.fail(JAAS, 'needs both username and password', MECHANISM);
-  return { mechanism, username, password };
-}
-
-function tokenFile(values: Values): string {
-  const url = values.required(TOKEN_URL, 'for OAUTHBEARER: give the file:// URL of the token');
-  if (!url) return '';
-  const readable = (): string => {
-    const path = pathOf(url);
-    readSmallFile(path);
-    return path;
-  };
-  return values.attempt(TOKEN_URL, readable) ?? '';
-}
-
-function pathOf(url: string): string {
-  try {
-    return fileURLToPath(url);
-  } catch {
-    throw new InvalidValue('must be a local file with its whole path, as in file:///run/secrets/token');
-  }
 }
