@@ -52,10 +52,10 @@ const json: ValueType<string> = {
 };
 
 export const POSTGRES_KEYS = {
-  'connection.string': { type: jdbcUrl, doc: 'Required.' },
-  username: { type: text, doc: 'Required.' },
+  'connection.string': { type: jdbcUrl, doc: 'The database. Required.' },
+  username: { type: text, doc: 'The user to log in as. Required.' },
   password: { type: orEmpty(secret), doc: "That user's password." },
-  'max.connections': { type: int(1), default: 10, doc: 'Size of the pool.' },
+  'max.connections': { type: int(1), default: 10, doc: 'The most connections to open.' },
   'connection.pool.timeout.ms': {
     type: long(250),
     default: 5000,
@@ -88,7 +88,7 @@ export const STORAGE_KEYS = {
   'inkless.object.key.prefix': {
     type: orEmpty(objectKeyPrefix),
     default: '',
-    doc: 'Starts the keys of new objects.',
+    doc: "The prefix of new objects' keys.",
   },
   'inkless.object.key.log.prefix.masked': {
     type: boolean,
@@ -98,8 +98,8 @@ export const STORAGE_KEYS = {
 } satisfies KeyGroup;
 
 export const S3_KEYS = prefixed('inkless.storage.', {
-  's3.bucket.name': { type: name, doc: 'Required.' },
-  's3.region': { type: name, doc: 'Required.' },
+  's3.bucket.name': { type: name, doc: 'The bucket. Required.' },
+  's3.region': { type: name, doc: "The bucket's region. Required." },
   's3.endpoint.url': { type: httpUrl, doc: 'For a store other than AWS.' },
   's3.path.style.access.enabled': {
     type: boolean,
@@ -148,8 +148,11 @@ export const GCS_KEYS = prefixed('inkless.storage.gcs.', {
 });
 
 export const AZURE_KEYS = prefixed('inkless.storage.azure.', {
-  'container.name': { type: name, doc: 'Required.' },
-  'connection.string': { type: secret, doc: 'Stands alone: none of the keys below may be set with it.' },
+  'container.name': { type: name, doc: 'The container. Required.' },
+  'connection.string': {
+    type: secret,
+    doc: 'The account and its credentials in one, in place of the keys below.',
+  },
   'account.name': { type: name, doc: 'The storage account.' },
   'account.key': { type: secret, doc: 'Needs the account name. Preferred to a SAS token.' },
   'sas.token': { type: secret, doc: "Preferred to Azure's default identity." },

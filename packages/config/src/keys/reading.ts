@@ -7,39 +7,39 @@ export const HEDGE_KEYS = {
     defaultNote: 'adaptive',
     inkless: 0,
     reloads: true,
-    doc: 'Hedge a read that has no first byte by now. 0 is off.',
+    doc: 'Hedge a read that has no first byte after this long. 0 is off.',
   },
   'inkless.fetch.hedge.total.time.threshold.ms': {
     type: long(0),
     defaultNote: 'adaptive',
     inkless: 0,
     reloads: true,
-    doc: 'Hedge a read that is unfinished by now. 0 is off. With both on, it must exceed the first-byte threshold.',
+    doc: 'Hedge a read that is unfinished after this long. 0 is off. With both on, it must exceed the first-byte threshold.',
   },
   'reader.hedge.budget.percent': {
     type: int(0, 100),
     default: 5,
     defaultNote: '100 when a threshold is set',
     reloads: true,
-    doc: 'Hedges per 100 primary reads, with an allowance for bursts. Unset, up to 10 reads a second of objects just committed are also hedged at once.',
+    doc: 'The most hedges per 100 reads, short bursts aside. If this is unset, up to 10 reads a second of new objects are also hedged at once.',
   },
   'reader.retry.budget.percent': {
     type: int(0, 100),
     default: 10,
     reloads: true,
-    doc: 'Retries per 100 primary reads.',
+    doc: 'The most retries per 100 reads.',
   },
   'reader.store.read.timeout.ms': {
     type: int(1),
     default: 10_000,
     defaultNote: '`inkless.storage.s3.api.call.timeout` if set, and at least a set attempt timeout',
-    doc: 'Deadline of a read through its last byte, hedge and retries included.',
+    doc: 'How long a whole read may take, with its hedge and retries.',
   },
   'reader.store.attempt.timeout.ms': {
     type: int(1),
     default: 4000,
     defaultNote: '`inkless.storage.s3.api.call.attempt.timeout` if set',
-    doc: "Deadline of each request within a read. Never longer than the read's.",
+    doc: 'How long each request within a read may take.',
   },
 } satisfies KeyGroup;
 
@@ -48,7 +48,7 @@ export const HOT_PATH_KEYS = {
     type: int(1),
     default: 64,
     inkless: 32,
-    doc: 'Hot reads at once.',
+    doc: 'How many hot reads may run at once.',
   },
   'inkless.consume.cache.block.bytes': {
     type: int(1),
@@ -61,13 +61,13 @@ export const HOT_PATH_KEYS = {
     defaultNote: 'only the memory budget',
     inkless: 1000,
     reloads: true,
-    doc: 'Blocks in the cache.',
+    doc: 'The most blocks in the cache.',
   },
   'inkless.consume.cache.max.bytes': {
     type: long(0),
     default: 0,
     reloads: true,
-    doc: 'Bytes in the cache. Above 0, it replaces the count.',
+    doc: 'The most bytes in the cache. Above 0, it replaces the count.',
   },
   'inkless.consume.cache.expiration.lifespan.sec': {
     type: int(10),
@@ -86,19 +86,19 @@ export const COLD_PATH_KEYS = {
     type: int(0),
     default: 64,
     inkless: 16,
-    doc: 'Cold reads at once. 0 sends everything down the hot path.',
+    doc: 'How many cold reads may run at once. 0 sends everything down the hot path.',
   },
   'inkless.fetch.lagging.consumer.threshold.ms': {
     type: long(-1),
     default: -1,
-    doc: 'Data committed longer ago is cold. -1 follows the cache lifespan; any other value must be at least that.',
+    doc: 'The age at which records become cold. It must be at least the cache lifespan, or -1 to equal it.',
   },
   'inkless.fetch.lagging.consumer.request.rate.limit': {
     type: int(0, 10_000),
     default: 0,
     inkless: 200,
     reloads: true,
-    doc: 'Cold GETs a second. 0 is unlimited.',
+    doc: 'The most cold GETs a second. 0 is no limit.',
   },
   'reader.cold.sharing.enabled': {
     type: boolean,
@@ -151,16 +151,20 @@ export const FETCH_KEYS = {
 export const REDIS_KEYS = {
   'reader.redis.url': {
     type: orEmpty(url('redis', 'rediss')),
-    doc: 'Turns the shared tier on. May hold a user and password; `rediss://` uses TLS.',
+    doc: 'A cache that readers share. The URL may hold a user and password; `rediss://` uses TLS.',
   },
-  'reader.redis.cluster': { type: boolean, default: false, doc: 'The URL is one node of a Redis Cluster.' },
+  'reader.redis.cluster': {
+    type: boolean,
+    default: false,
+    doc: 'Whether the URL names a node of a Redis Cluster.',
+  },
   'reader.redis.key.prefix': {
     type: {
       expects: 'a name with no spaces or braces',
       parse: (text) => (/^[^\s{}]+$/.test(text) ? text : undefined),
     },
     default: 'hedgerow',
-    doc: 'Starts every key.',
+    doc: 'The prefix of every key in Redis.',
   },
   'reader.redis.ttl.ms': { type: int(1), default: 60_000, doc: 'How long a block stays in Redis.' },
   'reader.redis.timeout.ms': {
@@ -171,6 +175,6 @@ export const REDIS_KEYS = {
   'reader.redis.in.flight.max.bytes': {
     type: long(1),
     default: 64 * MIB,
-    doc: 'Bytes on their way to or from Redis at once.',
+    doc: 'The most bytes on their way to or from Redis at once.',
   },
 } satisfies KeyGroup;

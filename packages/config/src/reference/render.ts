@@ -9,9 +9,11 @@ import {
 import type { KeyGroup, KeySpec } from '../keys/key.js';
 import {
   BROKER_OWN_KEYS,
+  IDENTITY_KEYS,
   LIMIT_KEYS,
   LISTENER_KEYS,
   PROCESS_KEYS,
+  QUOTA_KEYS,
   TLS_CLIENT_KEYS,
 } from '../keys/network.js';
 import { COLD_PATH_KEYS, FETCH_KEYS, HEDGE_KEYS, HOT_PATH_KEYS, REDIS_KEYS } from '../keys/reading.js';
@@ -31,16 +33,15 @@ ${table(PROCESS_KEYS)}
 
 ${table(LISTENER_KEYS)}
 
-These of the broker's own keys are read. Its others are ignored, whatever they hold.
+Hedgerow also reads these keys of the broker's own:
 
 ${table(BROKER_OWN_KEYS)}
 
-Start-up is refused when:
+Hedgerow refuses to start if:
 
-- the reader has a certificate for a broker listener of protocol SSL, where it would become every client's identity. With SASL_SSL it is allowed, since each client logs in as itself;
-- the listener is bound or advertised off loopback without TLS, while the broker's listener encrypts;
-- the listener says SASL while the broker's listener asks for no login;
-- the listener is the broker's own address, or its port leaves no room for 32 more;
+- the reader has its own certificate for a broker's SSL listener, because every client would get that identity. SASL_SSL is fine, since each client logs in as itself;
+- the broker's listener uses TLS, but the reader would serve other hosts without it;
+- the reader's listener uses SASL, but the broker's asks for no login;
 - TLS or SASL keys are set for a connection that would not use them.
 
 ## TLS
@@ -63,21 +64,37 @@ keytool -importkeystore -srckeystore keystore.jks -destkeystore keystore.p12 -de
 keytool -list -rfc -keystore truststore.jks > truststore.pem  # also for a PKCS12 truststore
 \`\`\`
 
+## Client certificates as identities
+
+These keys let the reader connect to the broker under each client's own subject. Read [Security](security.md) first: whoever holds the authority's key can act as any user.
+
+${table(IDENTITY_KEYS)}
+
+## Quotas
+
+The \`sasl\` keys give the reader a login of its own, used only to read the broker's quotas.
+
+${table(QUOTA_KEYS)}
+
 ## Limits
 
 ${table(LIMIT_KEYS)}
 
 ## Hedging and deadlines
 
-With neither threshold set, both adapt to the store. With either set, both mean what they mean in Inkless: 0 or unset is off.
+A hedge is a second request for a read that is slow. By default both thresholds adapt to the store. Set either one, and both are fixed, as in Inkless: one that is 0 or unset is then off.
 
 ${table(HEDGE_KEYS)}
 
 ## Hot path
 
+Recent records are read in blocks, and cached.
+
 ${table(HOT_PATH_KEYS)}
 
 ## Cold path
+
+Older records are read around the cache, so that a replay does not evict what other consumers need.
 
 ${table(COLD_PATH_KEYS)}
 
@@ -93,11 +110,11 @@ ${table(FETCH_KEYS)}
 | \`reader.index.*\` | Hedgerow's tables in PostgreSQL | All |
 | Neither | SQLite, in \`reader.data.dir\` | All |
 
-Naming both is an error. So is a control plane that Hedgerow cannot use, or one of Inkless's with no object store: it never falls back to SQLite.
+It is an error to name both, or to name Inkless's index without an object store.
 
 ${table(CONTROL_PLANE_KEYS)}
 
-These keys follow either prefix. Under \`inkless.control.plane.read.\` or \`reader.index.read.\`, they describe a read replica, which inherits nothing from the primary.
+Put these keys after either prefix. Under \`inkless.control.plane.read.\` or \`reader.index.read.\`, they describe a read replica, which inherits nothing from the primary.
 
 ${table(POSTGRES_KEYS)}
 
