@@ -4,8 +4,8 @@ name: hedgerow
 
 x-passwords: &passwords
   POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-trial-password}
-  MINIO_ROOT_USER: ${MINIO_ROOT_USER:-hedgerow}
-  MINIO_ROOT_PASSWORD: ${MINIO_ROOT_PASSWORD:-trial-password}
+  S3_ACCESS_KEY: &s3-access-key ${S3_ACCESS_KEY:-hedgerow}
+  S3_SECRET_KEY: &s3-secret-key ${S3_SECRET_KEY:-trial-password}
 
 x-poll: &poll
   interval: 5s
@@ -24,10 +24,10 @@ x-hedgerow: &hedgerow
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   restart: on-failure
-  stop_grace_period: 20s
+  stop_grace_period: 30s
   depends_on:
     kafka: { condition: service_healthy }
-    minio: { condition: service_healthy }
+    bucket: { condition: service_completed_successfully }
     postgres: { condition: service_healthy }
     redis: { condition: service_healthy }
 
@@ -73,20 +73,40 @@ services:
       <<: *poll
       test: [CMD, bash, -c, "exec 3<>/dev/tcp/127.0.0.1/9092"]
 
-  minio:
-    image: minio/minio:RELEASE.2025-09-07T16-13-09Z
-    # On a single drive, a directory is a bucket.
-    entrypoint: [sh, -c, "mkdir -p /data/hedgerow && exec minio server /data"]
+  seaweedfs:
+    image: &seaweedfs chrislusf/seaweedfs:4.18
+    # Only the S3 gateway asks for a login, so the other parts stay on loopback.
+    command:
+      - server
+      - -ip=127.0.0.1
+      - -master.telemetry=false
+      - -master.peers=none
+      - -master.volumePreallocate=false
+      - -volume.max=100
+      - -volume.preStopSeconds=0
+      - -s3
+      - -s3.ip.bind=0.0.0.0
+      - -s3.port.iceberg=0
     environment:
-      <<: *passwords
-      MINIO_UPDATE: "off"
-      MINIO_CALLHOME_ENABLE: "off"
-      MINIO_BROWSER: "off"
+      AWS_ACCESS_KEY_ID: *s3-access-key
+      AWS_SECRET_ACCESS_KEY: *s3-secret-key
     volumes:
-      - minio:/data
+      - seaweedfs:/data
     healthcheck:
       <<: *poll
-      test: [CMD, mc, ready, local]
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
+
+  bucket:
+    image: *seaweedfs
+    network_mode: service:seaweedfs
+    entrypoint:
+      - sh
+      - -c
+      - >-
+        exists() { echo s3.bucket.list | weed shell -master=127.0.0.1:9333 | grep -qw hedgerow; };
+        exists || { echo s3.bucket.create -name hedgerow | weed shell -master=127.0.0.1:9333; exists; }
+    depends_on:
+      seaweedfs: { condition: service_healthy }
 
   postgres:
     image: postgres:17
@@ -135,5 +155,5 @@ services:
 
 volumes:
   kafka:
-  minio:
+  seaweedfs:
   postgres:

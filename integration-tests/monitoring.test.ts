@@ -133,7 +133,7 @@ describeWith(['kafka', 'postgres', 'redis', 'prometheus'], "the Compose stack's 
       'reader.redis.url': redis.url,
       'reader.archive.flush.ms': 100,
     };
-    env = { POSTGRES_PASSWORD: postgres.password, MINIO_ROOT_USER: 'user', MINIO_ROOT_PASSWORD: 'password' };
+    env = { POSTGRES_PASSWORD: postgres.password, S3_ACCESS_KEY: 'user', S3_SECRET_KEY: 'password' };
     [archiver, reader] = await Promise.all(
       ['archive', 'serve'].map((command) => startHedgerow(command, properties, { env })),
     );

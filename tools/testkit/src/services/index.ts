@@ -22,6 +22,7 @@ export {
   startAzurite,
   startFakeGcs,
   startMinio,
+  startSeaweed,
 } from './object-stores.js';
 export { repoRoot, tempDir } from './paths.js';
 export { type PgBouncer, startPgBouncer } from './pgbouncer.js';

@@ -2,9 +2,10 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { eventually } from './eventually.js';
 import { installConda, installOnce, QUICK_GO_BUILD, runTool } from './install.js';
-import { type LaunchOptions, launch, type Service } from './launcher.js';
+import { type LaunchOptions, launch, type Service, usesContainers } from './launcher.js';
 import { tempDir } from './paths.js';
 import { acceptsConnections, answersOk, freePort, LOOPBACK } from './ports.js';
+import { launchSeaweed } from './seaweed.js';
 
 const BUCKET = 'hedgerow';
 const BACKENDS = 'io.aiven.inkless.storage_backend';
@@ -57,45 +58,49 @@ export function s3Properties(endpoint: string): Record<string, string> {
 
 export type Minio = ObjectStoreService & typeof S3_ACCESS;
 
-export const installMinio = (): Promise<string> => installConda('minio-server', '>=2024');
-
-export async function startMinio({ local }: LaunchOptions = {}): Promise<Minio> {
-  const port = await freePort();
-  const env = {
-    MINIO_ROOT_USER: S3_ACCESS.credentials.accessKeyId,
-    MINIO_ROOT_PASSWORD: S3_ACCESS.credentials.secretAccessKey,
-    MINIO_UPDATE: 'off',
-    MINIO_CALLHOME_ENABLE: 'off',
-    MINIO_BROWSER: 'off',
-  };
-  const service = await launch({
-    port,
-    container: !local && {
-      image: 'minio/minio:RELEASE.2025-09-07T16-13-09Z',
-      args: ['server', '/data', `--address=:${port}`],
-      env,
-    },
-    local: async () => {
-      const home = tempDir('minio');
-      return {
-        program: join(await installMinio(), 'minio'),
-        args: ['server', join(home, 'data'), `--address=${LOOPBACK}:${port}`, '--quiet'],
-        env: { ...env, HOME: home },
-      };
-    },
-    isReady: () => answersOk(`http://${LOOPBACK}:${port}/minio/health/cluster`),
-  });
-  const minio = Object.assign(describeStore(service, port, s3Properties), S3_ACCESS);
+async function withS3Bucket(service: Service, port: number): Promise<Minio> {
+  const store = Object.assign(describeStore(service, port, s3Properties), S3_ACCESS);
   const { CreateBucketCommand, S3Client } = await import('@aws-sdk/client-s3');
   const client = new S3Client({
-    region: minio.region,
-    credentials: { ...minio.credentials },
-    endpoint: minio.endpoint,
+    region: store.region,
+    credentials: { ...store.credentials },
+    endpoint: store.endpoint,
     forcePathStyle: true,
   });
   await eventually(() => client.send(new CreateBucketCommand({ Bucket: BUCKET })));
   client.destroy();
-  return minio;
+  return store;
+}
+
+export async function startSeaweed(options: LaunchOptions = {}): Promise<Minio> {
+  const port = await freePort();
+  return withS3Bucket(await launchSeaweed(port, S3_ACCESS.credentials, options), port);
+}
+
+export const installMinio = (): Promise<string> => installConda('minio-server', '>=2024');
+
+/** MinIO's image is no longer published, so where services run in containers SeaweedFS takes its place. */
+export async function startMinio({ local }: LaunchOptions = {}): Promise<Minio> {
+  if (!local && (await usesContainers())) return startSeaweed();
+  const port = await freePort();
+  const home = tempDir('minio');
+  const service = await launch({
+    port,
+    local: async () => ({
+      program: join(await installMinio(), 'minio'),
+      args: ['server', join(home, 'data'), `--address=${LOOPBACK}:${port}`, '--quiet'],
+      env: {
+        HOME: home,
+        MINIO_ROOT_USER: S3_ACCESS.credentials.accessKeyId,
+        MINIO_ROOT_PASSWORD: S3_ACCESS.credentials.secretAccessKey,
+        MINIO_UPDATE: 'off',
+        MINIO_CALLHOME_ENABLE: 'off',
+        MINIO_BROWSER: 'off',
+      },
+    }),
+    isReady: () => answersOk(`http://${LOOPBACK}:${port}/minio/health/cluster`),
+  });
+  return withS3Bucket(service, port);
 }
 
 const AZURE_ACCOUNT = { accountName: 'hedgerowtest', accountKey: btoa('test-account-key') } as const;

@@ -13,6 +13,7 @@ import { installPostgres } from '../services/postgres.js';
 import { installPrometheus, installPromtool } from '../services/prometheus.js';
 import { installRedis } from '../services/redis.js';
 import { installRelease } from '../services/release.js';
+import { installSeaweed } from '../services/seaweed.js';
 
 type Installer = () => Promise<unknown>;
 
@@ -24,6 +25,7 @@ const unlessContainers =
 /** What a suite can ask for, and how each is installed. */
 export const INSTALLERS = {
   minio: unlessContainers(installMinio),
+  seaweed: unlessContainers(installSeaweed),
   azurite: unlessContainers(installAzurite),
   'fake-gcs': unlessContainers(installFakeGcs),
   postgres: installPostgres,
