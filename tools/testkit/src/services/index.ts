@@ -14,6 +14,7 @@ export {
 export { KAFKA_VERSION, kafkaJars, runKafkaTool } from './java.js';
 export { type KafkaBroker, type KafkaCluster, type KafkaOptions, startKafka } from './kafka.js';
 export type { Acl, KafkaSecurity, SaslMechanism } from './kafka-security.js';
+export { helm, type KubernetesApi, startKubernetesApi } from './kubernetes.js';
 export type { Service } from './launcher.js';
 export {
   type Azurite,

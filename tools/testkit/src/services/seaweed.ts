@@ -17,7 +17,10 @@ export async function launchSeaweed(
   credentials: Readonly<{ accessKeyId: string; secretAccessKey: string }>,
   { local }: LaunchOptions,
 ): Promise<Service> {
-  const env = { AWS_ACCESS_KEY_ID: credentials.accessKeyId, AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey };
+  const env = {
+    AWS_ACCESS_KEY_ID: credentials.accessKeyId,
+    AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey,
+  };
   const args = [
     'server',
     `-ip=${LOOPBACK}`,
@@ -37,7 +40,12 @@ export async function launchSeaweed(
     local: async () => {
       const cwd = tempDir('seaweed');
       const sockets = ['filer', 's3'].map((part) => `-${part}.localSocket=${join(cwd, `${part}.sock`)}`);
-      return { program: join(await installSeaweed(), 'weed'), args: [...args, `-dir=${cwd}`, ...sockets], cwd, env };
+      return {
+        program: join(await installSeaweed(), 'weed'),
+        args: [...args, `-dir=${cwd}`, ...sockets],
+        cwd,
+        env,
+      };
     },
     isReady: () => answersOk(`http://${LOOPBACK}:${port}/healthz`),
     stopSignal: 'SIGKILL', // An orderly end takes many seconds.

@@ -5,6 +5,7 @@ import { installKcat } from '../clients/kcat.js';
 import { installHaproxy } from '../services/haproxy.js';
 import { node24 } from '../services/hedgerow.js';
 import { kafkaJars } from '../services/java.js';
+import { installHelm } from '../services/kubernetes.js';
 import { usesContainers } from '../services/launcher.js';
 import { installAzurite, installFakeGcs, installMinio } from '../services/object-stores.js';
 import { installPgBouncer } from '../services/pgbouncer.js';
@@ -35,6 +36,7 @@ export const INSTALLERS = {
   prometheus: installPrometheus,
   promtool: installPromtool,
   haproxy: installHaproxy,
+  helm: installHelm,
   node24,
   release: installRelease,
   kafka: kafkaJars,
