@@ -11,7 +11,7 @@ export {
   runHedgerow,
   startHedgerow,
 } from './hedgerow.js';
-export { KAFKA_VERSION, kafkaJars, runKafkaTool } from './java.js';
+export { KAFKA_MAJOR, KAFKA_VERSION, kafkaJars, runKafkaTool } from './java.js';
 export { type KafkaBroker, type KafkaCluster, type KafkaOptions, startKafka } from './kafka.js';
 export type { Acl, KafkaSecurity, SaslMechanism } from './kafka-security.js';
 export { helm, type KubernetesApi, startKubernetesApi } from './kubernetes.js';
@@ -36,3 +36,4 @@ export { type Properties, writeProperties } from './properties.js';
 export { type RedisCluster, type RedisServer, startRedis, startRedisCluster } from './redis.js';
 export { installRelease, RELEASE } from './release.js';
 export { type Usage, usageOf } from './usage.js';
+export { startZooKeeperKafka, type ZooKeeperKafka } from './zookeeper-kafka.js';

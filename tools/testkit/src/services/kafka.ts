@@ -87,7 +87,11 @@ const QUICK_AND_SMALL: Properties = {
   'broker.heartbeat.interval.ms': 500,
 };
 
-async function withAdmin<T>(brokers: string[], use: (admin: Admin) => Promise<T>, retries = 5): Promise<T> {
+export async function withAdmin<T>(
+  brokers: string[],
+  use: (admin: Admin) => Promise<T>,
+  retries = 5,
+): Promise<T> {
   const admin = new kafkajs.Kafka({
     brokers,
     logLevel: kafkajs.logLevel.NOTHING,
