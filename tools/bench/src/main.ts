@@ -1,104 +1,125 @@
 import '../../../scripts/offline.cjs';
-import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { availableParallelism, loadavg } from 'node:os';
 import { join, relative } from 'node:path';
 import { reasonOf } from '@hedgerow/runtime';
-import { repoRoot } from '@hedgerow/testkit/services';
+import { installRelease, repoRoot } from '@hedgerow/testkit/services';
 import { Command, InvalidArgumentError } from 'commander';
-import { renderScenario, renderTable } from './report/markdown.js';
-import {
-  betweenMarkers,
-  mergeResults,
-  readResults,
-  type ScenarioResult,
-  thisMachine,
-  writeResults,
-} from './report/results.js';
-import { Rig } from './rig.js';
-import type { Row } from './rows.js';
-import type { RunOptions, Scenario } from './scenario.js';
-import { SCENARIOS } from './scenarios/index.js';
+import { CONTENDER_NAMES, type ContenderName } from './contenders.js';
+import type { RunOptions } from './options.js';
+import { betweenMarkers, renderScenario, renderTables, renderTally } from './report/markdown.js';
+import { addResult, readResults, type ScenarioResult } from './report/results.js';
+import { Runner } from './runner.js';
+import type { Scenario } from './scenario.js';
+import { SECTIONS } from './scenarios/index.js';
+import { sum } from './stats.js';
 
 type Flags = Readonly<{
-  quick?: boolean;
   list?: boolean;
+  quick?: boolean;
+  missing?: boolean;
   publish?: boolean;
+  profile?: boolean;
   seed: number;
+  rounds?: number;
+  contenders?: ContenderName[];
   nodeArg?: string[];
   override?: string[];
 }>;
 
 const RESULTS_DIR = join(repoRoot, 'bench-results');
-const NAMES = SCENARIOS.map(({ name }) => name);
-const FAILED = 'The scenario runs, and every offset is right';
+const SCENARIOS = Object.values(SECTIONS).flat();
 
-async function runScenario(scenario: Scenario, options: RunOptions, place: string): Promise<ScenarioResult> {
-  const { name, title, method } = scenario;
-  const { directory: _, ...circumstances } = options;
-  const startedAt = performance.now();
-  const seconds = (): number => (performance.now() - startedAt) / 1000;
-  const show = (line: string): void =>
-    void process.stderr.write(process.stderr.isTTY ? `\r\x1b[K${line}` : line && `${line}\n`);
-  const rig = await Rig.open(name, options, (step) =>
-    show(`[${place}] ${name}, ${Math.round(seconds())} s: ${step}`),
+const hasFailed = ({ rows }: ScenarioResult): boolean => rows.some(({ verdict }) => verdict === 'failed');
+
+function list(): void {
+  for (const { name, seconds, title } of SCENARIOS)
+    console.log(`${name.padEnd(24)}${String(seconds).padStart(3)} s  ${title}`);
+  console.log(
+    `In all, about ${Math.round(sum(SCENARIOS.map(({ seconds }) => seconds)) / 60)} minutes on two idle cores.`,
   );
-  let rows: Row[];
-  try {
-    rows = [...(await scenario.run(rig)), ...(await rig.finish())];
-  } catch (error) {
-    console.error(error, `\n${rig.logTails()}`);
-    rows = [{ what: FAILED, target: 'yes', measured: reasonOf(error).slice(0, 200), verdict: 'missed' }];
-    process.exitCode = 1;
-  } finally {
-    await rig.close();
-    show('');
-  }
-  const ran = { ranAt: new Date().toISOString(), seconds: seconds(), machine: thisMachine() };
-  return { name, title, method, ...circumstances, ...ran, rows, runs: rig.summaries, curves: rig.curves };
+}
+
+/** A scenario's whole name, or else the start that several names share. */
+function scenariosNamed(name: string): Scenario[] {
+  const exact = SCENARIOS.filter((scenario) => scenario.name === name);
+  const found =
+    exact.length > 0 ? exact : SCENARIOS.filter((scenario) => scenario.name.startsWith(`${name}-`));
+  if (found.length === 0) throw new Error(`No scenario is named ${name}. --list shows them`);
+  return found;
 }
 
 function publish(): void {
-  const results = mergeResults(readResults(RESULTS_DIR), NAMES);
+  const results = readResults(RESULTS_DIR);
   if (results.length === 0)
     throw new Error('There are no full results to publish. Run `npm run bench` first');
-  const docs = join(repoRoot, 'docs');
-  writeResults(docs, results);
-  rmSync(join(docs, 'benchmark.md')); // Its table goes into the page, and a figure should stand once.
-  const page = join(docs, 'performance.md');
-  const updated = existsSync(page) && betweenMarkers(readFileSync(page, 'utf8'), renderTable(results));
-  if (updated) writeFileSync(page, updated);
-  const absent = NAMES.filter((name) => !results.some((result) => result.name === name));
-  console.log(`Published to docs/${updated ? ', with the table in performance.md' : ''}.`);
-  if (absent.length > 0) console.log(`Not yet run: ${absent.join(', ')}.`);
+  const page = join(repoRoot, 'docs/performance.md');
+  writeFileSync(page, betweenMarkers(readFileSync(page, 'utf8'), renderTables(SECTIONS, results)));
+  console.log('Wrote the tables into docs/performance.md.');
+}
+
+async function runAll(scenarios: readonly Scenario[], options: RunOptions, directory: string): Promise<void> {
+  const [load = 0] = loadavg();
+  if (load > availableParallelism() / 2)
+    console.error(`The load is ${load.toFixed(1)}: times will mean little.`);
+  await installRelease();
+  const runner = new Runner(options, directory);
+  const results: ScenarioResult[] = [];
+  for (const [index, scenario] of scenarios.entries()) {
+    const result = await runner.run(scenario, `${index + 1}/${scenarios.length}`);
+    console.log(renderScenario(result));
+    addResult(directory, result);
+    results.push(result);
+  }
+  console.log(`${renderTally(results)}Results are in ${relative('', directory)}/.`);
+  if (results.some(hasFailed)) process.exitCode = 1;
 }
 
 async function main(names: string[], flags: Flags): Promise<void> {
-  if (flags.list) {
-    for (const { name, title } of SCENARIOS) console.log(`${name.padEnd(20)}${title}`);
-    return;
-  }
-  const unknown = names.filter((name) => name !== 'all' && !NAMES.includes(name));
-  if (unknown.length > 0) throw new Error(`No scenario is named ${unknown.join(', ')}. --list shows them`);
-  const { quick = false, seed, nodeArg: nodeArgs = [], override = [] } = flags;
-  // Trial runs are kept apart, so that they never replace a figure that may be published.
-  const trial = nodeArgs.length + override.length > 0 ? 'custom' : quick ? 'quick' : '';
-  if (flags.publish && trial) throw new Error('--publish takes only the full form, with default settings');
+  if (flags.list) return list();
+  const {
+    quick = false,
+    profile = false,
+    seed,
+    rounds,
+    contenders,
+    nodeArg: nodeArgs = [],
+    override = [],
+  } = flags;
   const overrides = Object.fromEntries(override.map((setting) => setting.split(/=(.*)/s, 2)));
-  const options = { quick, seed, nodeArgs, overrides, directory: join(RESULTS_DIR, trial) };
+  // Trials are kept apart, so that they never replace a figure that may be published.
+  const isTrial =
+    quick ||
+    profile ||
+    rounds !== undefined ||
+    contenders !== undefined ||
+    nodeArgs.length + override.length > 0;
+  if (flags.publish && isTrial) throw new Error('--publish takes only the full form, with default settings');
+  const directory = isTrial ? join(RESULTS_DIR, 'trials') : RESULTS_DIR;
 
-  const all = names.includes('all') || (names.length === 0 && !flags.publish);
-  const chosen = SCENARIOS.filter(({ name }) => all || names.includes(name));
-  for (const [index, scenario] of chosen.entries()) {
-    const result = await runScenario(scenario, options, `${index + 1}/${chosen.length}`);
-    console.log(renderScenario(result));
-    writeResults(options.directory, mergeResults([...readResults(options.directory), result], NAMES));
-  }
-  if (chosen.length > 0) console.log(`Results are in ${relative(process.cwd(), options.directory)}/.`);
+  const runsAll = names.length === 0 && (flags.missing || !flags.publish);
+  const named = runsAll ? SCENARIOS : names.flatMap(scenariosNamed);
+  const done = flags.missing ? readResults(directory).filter((result) => !hasFailed(result)) : [];
+  const chosen = SCENARIOS.filter(
+    (each) => named.includes(each) && !done.some(({ name }) => name === each.name),
+  );
+  if (chosen.length > 0)
+    await runAll(chosen, { quick, seed, rounds, contenders, profile, nodeArgs, overrides }, directory);
   if (flags.publish) publish();
 }
 
-function wholeNumber(text: string): number {
-  if (!/^\d{1,6}$/.test(text)) throw new InvalidArgumentError('It must be a whole number below a million.');
+function count(text: string): number {
+  if (!/^[1-9]\d{0,5}$/.test(text))
+    throw new InvalidArgumentError('It must be a whole number from 1 to 999999.');
   return Number(text);
+}
+
+function contenderNames(text: string): ContenderName[] {
+  return text.split(',').map((given) => {
+    const name = CONTENDER_NAMES.find((known) => known === given.trim());
+    if (!name) throw new InvalidArgumentError(`Each must be one of ${CONTENDER_NAMES.join(', ')}.`);
+    return name;
+  });
 }
 
 const collect = (item: string, items: string[] = []): string[] => [...items, item];
@@ -109,22 +130,19 @@ function collectSetting(item: string, items?: string[]): string[] {
 }
 
 new Command('npm run bench --')
-  .description('Runs the benchmarks, on Linux, and merges their results into those in bench-results/')
-  .argument('[scenario...]', 'names from --list, or "all", which is the default')
-  .option('--list', 'show the scenarios')
-  .option('--quick', 'a short form, too short to quote; results go to bench-results/quick/')
-  .option('--seed <n>', 'for the data and the store’s delays', wholeNumber, 1)
-  .option('--publish', 'copy the results into docs/, after running any scenarios that are named')
-  .option(
-    '--node-arg <flag>',
-    'a Node flag for the readers, such as --node-arg=--cpu-prof; repeatable. Results and profiles go to bench-results/custom/',
-    collect,
-  )
-  .option(
-    '--override <key=value>',
-    'a setting for the readers, unless a contender sets that key; repeatable. Results go to bench-results/custom/',
-    collectSetting,
-  )
+  .description('Runs the benchmark, on Linux, and adds its results to those in bench-results/')
+  .argument('[scenario...]', 'names from --list, or the start of several, such as "group"; all by default')
+  .option('--list', 'show the scenarios and how long they take')
+  .option('--missing', 'run only those that have no result yet, or that failed')
+  .option('--publish', 'write the results so far into docs/performance.md, after running any that are named')
+  .option('--seed <n>', 'for the data and the store’s delays', count, 1)
+  .optionsGroup('Trials, whose results go to bench-results/trials/ and are never published:')
+  .option('--quick', 'one round at a small size, to see that a scenario runs')
+  .option('--rounds <n>', 'this many rounds at the full size', count)
+  .option('--contenders <names>', `only these of ${CONTENDER_NAMES.join(',')}`, contenderNames)
+  .option('--profile', 'take CPU profiles of this checkout’s processes, and print their busiest functions')
+  .option('--override <key=value>', 'a setting for this checkout’s processes; repeatable', collectSetting)
+  .option('--node-arg <flag>', 'a Node flag for them, such as --node-arg=--trace-gc; repeatable', collect)
   .action(main)
   .parseAsync()
   .then(

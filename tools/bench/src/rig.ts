@@ -1,15 +1,9 @@
-import { mkdirSync, readFileSync } from 'node:fs';
 import { cpus } from 'node:os';
-import { join } from 'node:path';
-import { type OwnIndex, openOwnIndex } from '@hedgerow/control-plane';
-import { silentLogger, systemClock } from '@hedgerow/runtime';
 import {
   eventually,
+  freePortBlock,
   type Hedgerow,
-  type HedgerowOptions,
   type Properties,
-  startHedgerow,
-  tempDir,
   usageOf,
 } from '@hedgerow/testkit/services';
 import {
@@ -18,110 +12,106 @@ import {
   type SlowStore,
   startSlowStore,
 } from '@hedgerow/testkit/slow-store';
-import { brokerPortOf } from './client/connection.js';
+import { brokerPortOf, Connection, LOOPBACK, type Server } from './client/connection.js';
+import type { Build, Contender, ContenderName } from './contenders.js';
 import { Loader } from './data/loader.js';
-import { type Intake, type Measurement, mergeMeasurements, type Summary, summarize } from './measurement.js';
-import { atMost, type Row } from './rows.js';
-import type { RunOptions } from './scenario.js';
-import { type CurvePoint, figure, MIB, sum, tailCurve } from './stats.js';
+import type { Intake, Measurement } from './measurement.js';
+import type { RunOptions } from './options.js';
+import type { Processes } from './processes.js';
+import type { Row } from './rows.js';
+import type { Services } from './services.js';
+import { sum } from './stats.js';
+import { nowMs } from './time.js';
 
-/** A process that answers fetches at `port`. */
-export type Server = Readonly<{ pid: number; port: number }>;
 export type Reader = Server & Readonly<{ process: Hedgerow }>;
 export type Profile = ProfileName | LatencyProfile;
-export type Result = Summary & Readonly<{ latenciesMs: readonly number[] }>;
 
-const MEMORY_ALLOWANCE_BYTES = 200 * MIB;
+/** A contender that is started for each turn, or a server that runs already. */
+export type Entrant = Contender | Server;
 
-/** What one scenario runs on: a store, an index and readers, each a process apart from this one, the client. */
+export type Course = Readonly<{ label?: string; rounds: number; profile: Profile }>;
+
+export type RigParts = Readonly<{
+  options: RunOptions;
+  services: Services;
+  processes: Processes;
+  tls: boolean;
+  progress(step: string): void;
+}>;
+
+const idleSeconds = (): number => sum(cpus().map(({ times }) => times.idle)) / 1000;
+
+/** What one scenario runs on, and what it has found so far. */
 export class Rig {
+  readonly services: Services;
+  readonly processes: Processes;
   readonly loader: Loader;
-  readonly summaries: Summary[] = [];
-  readonly curves: Record<string, CurvePoint[]> = {};
-  readonly #processes: { label: string; process: Hedgerow; limitBytes: number; peakBytes?: number }[] = [];
+  /** With TLS if the scenario has it. */
+  readonly broker: Server;
+  readonly progress: (step: string) => void;
+  readonly rows: Row[] = [];
+  /** Every contender's turns, by a label. */
+  readonly turns = new Map<string, readonly Measurement[]>();
+  readonly #options: RunOptions;
   readonly #closers: (() => unknown)[] = [];
-  #checkedOffsets = 0;
+  #store: SlowStore;
+  #closed = false;
 
-  private constructor(
-    private readonly name: string,
-    private readonly options: RunOptions,
-    readonly store: SlowStore,
-    private readonly index: OwnIndex,
-    private readonly dataDir: string,
-    readonly progress: (step: string) => void,
-  ) {
-    this.loader = new Loader(store, index, options.seed);
+  private constructor({ options, services, processes, tls, progress }: RigParts, store: SlowStore) {
+    this.#options = options;
+    this.#store = store;
+    this.services = services;
+    this.processes = processes;
+    this.progress = progress;
+    this.broker = services.broker(tls);
+    this.loader = new Loader(services, store, options.seed);
   }
 
-  static async open(name: string, options: RunOptions, progress: (step: string) => void): Promise<Rig> {
-    const dataDir = tempDir('bench');
-    const [store, index] = await Promise.all([
-      startSlowStore({ ownProcess: true, seed: options.seed }),
-      openOwnIndex(
-        { kind: 'sqlite', path: join(dataDir, 'index.sqlite') },
-        { clock: systemClock, logger: silentLogger },
-      ),
-    ]);
-    return new Rig(name, options, store, index, dataDir, progress);
+  static async open(parts: RigParts): Promise<Rig> {
+    const tls = parts.tls ? parts.services.certificates.server : undefined;
+    return new Rig(parts, await startSlowStore({ ownProcess: true, tls }));
+  }
+
+  get store(): SlowStore {
+    return this.#store;
   }
 
   get seed(): number {
-    return this.options.seed;
+    return this.#options.seed;
+  }
+
+  /** What makes a Node process trust the store. */
+  get env(): NodeJS.ProcessEnv {
+    return { NODE_EXTRA_CA_CERTS: this.broker.trust?.caFile };
   }
 
   /** Picks the size for the form that is running. */
   size<T>(full: T, quick: T): T {
-    return this.options.quick ? quick : full;
+    return this.#options.quick ? quick : full;
+  }
+
+  rounds(full: number): number {
+    return this.#options.rounds ?? this.size(full, 1);
+  }
+
+  /** A contender that is left out takes no turns, and its figures have no rounds. */
+  includes(name: ContenderName): boolean {
+    return this.#options.contenders?.includes(name) ?? true;
+  }
+
+  report(...rows: Row[]): void {
+    this.rows.push(...rows);
   }
 
   onClose(close: () => unknown): void {
     this.#closers.push(close);
   }
 
-  async startProcess(
-    command: 'dev' | 'serve' | 'archive',
-    label: string,
-    settings: Properties,
-    options: HedgerowOptions = {},
-  ): Promise<Hedgerow> {
-    const { nodeArgs, overrides, directory } = this.options;
-    const cwd = nodeArgs.length > 0 ? join(directory, this.name, label.replace(/\W+/g, '-')) : tempDir('cwd');
-    mkdirSync(cwd, { recursive: true });
-    const properties = {
-      ...this.store.properties,
-      'reader.data.dir': this.dataDir,
-      ...overrides,
-      ...settings,
-    };
-    const process = await startHedgerow(command, properties, { nodeArgs, cwd, ...options });
-    const limitBytes = (await process.metrics()).sum('hedgerow_memory_bytes', { kind: 'limit' });
-    this.#processes.push({ label, process, limitBytes });
-    return process;
-  }
-
-  /** `serve` when the settings name a broker, else `dev`. */
-  async startReader(label: string, settings: Properties, options?: HedgerowOptions): Promise<Reader> {
-    const command = 'reader.bootstrap.servers' in settings ? 'serve' : 'dev';
-    const process = await this.startProcess(command, label, settings, options);
-    return { process, pid: process.pid, port: await brokerPortOf(process.port) };
-  }
-
-  async startReaders<Name extends string>(settings: Record<Name, Properties>): Promise<Record<Name, Reader>> {
-    this.progress('starting readers');
-    const started = Object.entries<Properties>(settings).map(async ([name, each]) => [
-      name,
-      await this.startReader(name, each),
-    ]);
-    return Object.fromEntries(await Promise.all(started));
-  }
-
-  /** Notes its peak memory first. An orderly stop lets a profiler write its file. */
-  async stopProcess(process: Hedgerow): Promise<void> {
-    const entry = this.#processes.find((each) => each.process === process);
-    if (!entry || entry.peakBytes !== undefined) return;
-    if (!process.child.running) throw new Error(`${entry.label} ended:\n${process.stderr().slice(-2000)}`);
-    entry.peakBytes = process.usage().peakResidentBytes;
-    await process.stop();
+  /** For an archiver that must start afresh. The loader's objects go too. */
+  async emptyStore(): Promise<void> {
+    await this.#store.stop();
+    const tls = this.broker.trust && this.services.certificates.server;
+    this.#store = await startSlowStore({ ownProcess: true, tls });
   }
 
   /** Every contender of a round meets the same sequence of delays. */
@@ -129,136 +119,122 @@ export class Rig {
     return this.store.setProfile(profile, this.seed * 1000 + round);
   }
 
-  /** GETs and bytes are counted by the store, not by the reader. */
-  async measure(servers: readonly Pick<Server, 'pid'>[], work: () => Promise<Intake>): Promise<Measurement> {
-    const cpuSeconds = (): readonly [server: number, store: number, client: number, idle: number] => [
-      sum(servers.map(({ pid }) => usageOf(pid).cpuSeconds)),
-      usageOf(this.store.pid).cpuSeconds,
-      ownCpuSeconds(),
-      sum(cpus().map(({ times }) => times.idle)) / 1000,
-    ];
-    await this.store.resetCounters();
-    const before = cpuSeconds();
-    const startedAt = performance.now();
-    const { bytes, checkedOffsets, latenciesMs } = await work();
-    const seconds = (performance.now() - startedAt) / 1000;
-    const after = cpuSeconds();
-    const { gets, bytesSent } = await this.store.counters();
-    this.#checkedOffsets += checkedOffsets;
+  /** The settings that reach the store and the broker. */
+  get connections(): Properties {
+    const { port, trust } = this.broker;
     return {
-      bytes,
-      checkedOffsets,
-      latenciesMs,
-      seconds,
-      gets,
-      downloadedBytes: bytesSent,
-      serverCpuSeconds: after[0] - before[0],
-      storeCpuSeconds: after[1] - before[1],
-      clientCpuSeconds: after[2] - before[2],
-      idleCpuSeconds: after[3] - before[3],
+      ...this.store.properties,
+      'reader.bootstrap.servers': `${LOOPBACK}:${port}`,
+      ...(trust && {
+        'reader.broker.security.protocol': 'SSL',
+        'reader.broker.ssl.truststore.location': trust.caFile,
+      }),
     };
   }
 
-  /** Adds a line to the scenario's table of runs. */
-  record(label: string, measurement: Measurement): Result {
-    const summary = summarize(label, measurement);
-    this.summaries.push(summary);
-    return { ...summary, latenciesMs: measurement.latenciesMs };
+  async startReader({
+    build,
+    settings,
+    index = this.services.inklessProperties,
+  }: Contender): Promise<Reader> {
+    const { trust } = this.broker;
+    const { server, password } = this.services.certificates;
+    const listener = trust && {
+      'reader.listeners': `SSL://${LOOPBACK}:${await freePortBlock()}`,
+      'reader.ssl.keystore.location': server.pkcs12File,
+      'reader.ssl.keystore.password': password,
+    };
+    const properties = { ...this.connections, ...index, ...listener, ...settings };
+    const process = await this.processes.start('serve', build, properties, { env: this.env });
+    return { process, pid: process.pid, trust, port: await brokerPortOf({ port: process.port, trust }) };
   }
 
-  /** Gives each contender a turn in every round, with a different one first each time, and records the totals. */
-  async interleave<Name extends string, Contender>(
-    label: string,
-    contenders: Record<Name, Contender>,
-    rounds: number,
-    turn: (contender: Contender, round: number) => Promise<Measurement>,
-  ): Promise<Record<Name, Result>> {
-    const entries = Object.entries<Contender>(contenders).map(([name, contender]) => ({
+  startArchiver(build: Build, settings: Properties): Promise<Hedgerow> {
+    const properties = { ...this.connections, ...settings };
+    return this.processes.start('archive', build, properties, { env: this.env, waitFor: '/healthz' });
+  }
+
+  /** Lends the entrant's server, which for a contender is a reader that has answered no fetch yet. */
+  async withServer<T>(entrant: Entrant, use: (server: Server) => Promise<T>): Promise<T> {
+    if ('port' in entrant) return use(entrant);
+    const reader = await this.startReader(entrant);
+    const result = await use(reader);
+    await this.processes.stop(reader.process);
+    return result;
+  }
+
+  async measure(servers: readonly Pick<Server, 'pid'>[], work: () => Promise<Intake>): Promise<Measurement> {
+    const read = () => ({
+      atMs: nowMs(),
+      server: sum(servers.map(({ pid }) => usageOf(pid).cpuSeconds)),
+      broker: usageOf(this.broker.pid).cpuSeconds,
+      store: usageOf(this.store.pid).cpuSeconds,
+      idle: idleSeconds(),
+    });
+    await this.store.resetCounters();
+    const before = read();
+    const { bytes, latenciesMs, seconds, count } = await work();
+    const after = read();
+    const elapsedSeconds = (after.atMs - before.atMs) / 1000;
+    const { gets, bytesSent } = await this.store.counters();
+    return {
+      bytes,
+      latenciesMs,
+      count,
+      seconds: seconds ?? elapsedSeconds,
+      gets,
+      downloadedBytes: bytesSent,
+      serverCpuSeconds: after.server - before.server,
+      brokerCpuSeconds: after.broker - before.broker,
+      storeCpuSeconds: after.store - before.store,
+      idleCores: (after.idle - before.idle) / elapsedSeconds,
+    };
+  }
+
+  /** Gives each contender a turn in every round, with a different one first each time. */
+  async takeTurns<Name extends ContenderName, Each>(
+    contenders: Record<Name, Each>,
+    { label, rounds, profile }: Course,
+    turn: (contender: Each, round: number) => Promise<Measurement>,
+  ): Promise<Record<Name, Measurement[]>> {
+    const entries = Object.entries<Each>(contenders).map(([name, contender]) => ({
       name,
+      fullName: label ? `${label}: ${name}` : name,
       contender,
-      parts: [] as Measurement[],
+      turns: [] as Measurement[],
     }));
-    for (let round = 0; round < rounds; round++) {
-      const first = round % entries.length;
-      for (const { name, contender, parts } of [...entries.slice(first), ...entries.slice(0, first)]) {
-        this.progress(`${label}: ${name}, round ${round + 1} of ${rounds}`);
+    const chosen = entries.filter(({ name }) => this.includes(name as Name));
+    for (const { fullName, turns } of chosen) this.turns.set(fullName, turns);
+    for (let round = 0; round < this.rounds(rounds); round++) {
+      const first = round % chosen.length;
+      for (const { fullName, contender, turns } of [...chosen.slice(first), ...chosen.slice(0, first)]) {
+        if (this.#closed) throw new Error('The scenario is over');
+        this.progress(`${fullName}, round ${round + 1} of ${this.rounds(rounds)}`);
         // Reads that the last turn left running must not be charged to this one.
         await eventually(async () => (await this.store.counters()).getsInFlight === 0);
-        parts.push(await turn(contender, round));
+        await this.useProfile(profile, round);
+        turns.push(await turn(contender, round));
       }
     }
-    const results = entries.map(({ name, parts }) => [
-      name,
-      this.record(`${label}: ${name}`, mergeMeasurements(parts)),
-    ]);
-    return Object.fromEntries(results);
+    return Object.fromEntries(entries.map(({ name, turns }) => [name, turns])) as Record<Name, Measurement[]>;
   }
 
-  /** `interleave`, for contenders that are one server each and meet the same store. */
-  compare<Name extends string>(
-    label: string,
-    servers: Record<Name, Server>,
-    { rounds, profile }: Readonly<{ rounds: number; profile: Profile }>,
-    work: (port: number, round: number) => Promise<Intake>,
-  ): Promise<Record<Name, Result>> {
-    return this.interleave(label, servers, rounds, async (server, round) => {
-      await this.useProfile(profile, round);
-      return this.measure([server], () => work(server.port, round));
-    });
+  /** `takeTurns`, where a turn is this work on one server, all of it measured. */
+  race<Name extends ContenderName>(
+    entrants: Record<Name, Entrant>,
+    course: Course,
+    work: (server: Server, round: number) => Promise<Intake>,
+  ): Promise<Record<Name, Measurement[]>> {
+    return this.takeTurns(entrants, course, (entrant, round) =>
+      this.withServer(entrant, (server) => this.measure([server], () => work(server, round))),
+    );
   }
 
-  /** Unmeasured work that lets the JIT compile and connection pools fill. Every contender gets the same. */
-  async warmUp(
-    servers: Readonly<Record<string, Server>> | readonly Server[],
-    profile: Profile,
-    work: (port: number) => Promise<unknown>,
-  ): Promise<void> {
-    this.progress('warming up');
-    await this.useProfile(profile, -1);
-    for (const { port } of Object.values(servers)) await work(port);
-  }
-
-  plot(results: Readonly<Record<string, Result>>): void {
-    for (const [name, { latenciesMs }] of Object.entries(results)) this.curves[name] = tailCurve(latenciesMs);
-  }
-
-  /** Stops the readers, and gives the rows that every scenario has. */
-  async finish(): Promise<Row[]> {
-    await Promise.all(this.#processes.map(({ process }) => this.stopProcess(process)));
-    const memory = this.#processes
-      .map(({ label, limitBytes, peakBytes = 0 }) => ({ label, limitBytes, peakBytes }))
-      .sort((a, b) => b.peakBytes - b.limitBytes - (a.peakBytes - a.limitBytes))
-      .slice(0, 1)
-      .map(({ label, limitBytes, peakBytes }) =>
-        atMost(
-          'Peak resident memory',
-          { value: peakBytes / MIB, unit: ' MiB', from: label },
-          (limitBytes + MEMORY_ALLOWANCE_BYTES) / MIB,
-        ),
-      );
-    if (this.#checkedOffsets === 0) return memory;
-    // A wrong offset has thrown by now, and failed the scenario.
-    const measured = `0 of ${figure(this.#checkedOffsets)}`;
-    return [...memory, { what: 'Wrong offsets', target: '0', measured, verdict: 'met' }];
-  }
-
-  /** The end of each process's log, to explain a failure. */
-  logTails(): string {
-    return this.#processes
-      .map(({ label, process }) => `--- ${label}\n${process.stderr().slice(-1000)}`)
-      .join('\n');
-  }
-
+  /** Also ends what a scenario that ran out of time is still doing. */
   async close(): Promise<void> {
-    await Promise.all(this.#processes.map(({ process }) => process.kill()));
+    this.#closed = true;
+    Connection.closeAll();
     for (const close of this.#closers) await close();
-    await Promise.all([this.store.stop(), this.index.close()]);
+    await this.processes.close().finally(() => this.store.stop());
   }
-}
-
-/** Of this process, and of the client programs that it has run to their end. */
-function ownCpuSeconds(): number {
-  const stat = readFileSync('/proc/self/stat', 'utf8');
-  const fields = stat.slice(stat.lastIndexOf(') ') + 2).split(' ');
-  return sum(fields.slice(11, 15).map(Number)) / 100;
 }

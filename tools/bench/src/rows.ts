@@ -1,53 +1,72 @@
-import type { Summary } from './measurement.js';
-import { figure } from './stats.js';
+import { type Figure, ratio } from './figures.js';
+import { rounded } from './stats.js';
 
-export type Verdict = 'met' | 'missed' | 'too few samples' | 'no target';
+export type Verdict = 'met' | 'missed' | 'failed' | 'no target';
 
-export type Row = Readonly<{ what: string; target: string; measured: string; verdict: Verdict }>;
+export type Row = Readonly<{
+  what: string;
+  measured: string;
+  spread: string;
+  target: string;
+  verdict: Verdict;
+}>;
 
-/** A figure to judge. Its unit follows the number directly, so most start with a space. */
-export type Figure = Readonly<{ value: number; unit: string; from?: string }>;
-
-export function ratio(numerator: number, denominator: number, unit: string): Figure {
-  const from = `${figure(numerator)} against ${figure(denominator)}${unit}`;
-  return { value: numerator / denominator, unit: 'x', from };
-}
-
-function show({ value, unit, from }: Figure): string {
-  if (Number.isNaN(value)) return 'n/a';
-  return `${figure(value)}${unit}${from ? ` (${from})` : ''}`;
-}
-
-function judged(what: string, measured: Figure, target: string, met: boolean): Row {
-  const verdict = Number.isNaN(measured.value) ? 'too few samples' : met ? 'met' : 'missed';
-  return { what, target, measured: show(measured), verdict };
-}
-
-export function atLeast(what: string, measured: Figure, least: number): Row {
-  return judged(what, measured, `≥ ${figure(least)}${measured.unit}`, measured.value >= least);
-}
-
-export function atMost(what: string, measured: Figure, most: number): Row {
-  return judged(what, measured, `≤ ${figure(most)}${measured.unit}`, measured.value <= most);
-}
-
-export function noted(what: string, measured: Figure | string): Row {
-  const text = typeof measured === 'string' ? measured : show(measured);
-  return { what, target: '', measured: text, verdict: 'no target' };
-}
-
-/** A scenario about waiting for the store says little once the CPU is what it waits for. */
-export function cpuToSpare(results: Readonly<Record<string, Summary>>): Row {
-  const value = Math.min(...Object.values(results).map(({ idleCores }) => idleCores));
-  return atLeast('Idle CPU, or the figures above are distorted', { value, unit: ' cores' }, 0.5);
-}
-
-/** For a target that either of two figures can meet. */
-export function either(first: Row, second: Row): Row {
+export function noted(what: string, { value, rounds, unit, from }: Figure): Row {
   return {
-    what: `${first.what}, or ${second.what}`,
-    target: `${first.target}, or ${second.target}`,
-    measured: `${first.measured}; ${second.measured}`,
-    verdict: first.verdict === 'met' ? 'met' : second.verdict,
+    what,
+    measured: `${rounded(value)}${Number.isNaN(value) ? '' : unit}${from ? ` (${from})` : ''}`,
+    spread: rounds.length > 1 ? `${rounded(Math.min(...rounds))} to ${rounded(Math.max(...rounds))}` : '',
+    target: '',
+    verdict: 'no target',
+  };
+}
+
+function judged(what: string, figure: Figure, target: string, met: boolean): Row {
+  if (figure.rounds.length === 0) return noted(what, figure);
+  return { ...noted(what, figure), target, verdict: met ? 'met' : 'missed' };
+}
+
+const bound = (sign: string, limit: number, { unit }: Figure, reason?: string): string =>
+  `${sign} ${rounded(limit)}${unit}${reason ? ` (${reason})` : ''}`;
+
+export function atLeast(what: string, figure: Figure, least: number, reason?: string): Row {
+  return judged(what, figure, bound('≥', least, figure, reason), figure.value >= least);
+}
+
+export function atMost(what: string, figure: Figure, most: number, reason?: string): Row {
+  return judged(what, figure, bound('≤', most, figure, reason), figure.value <= most);
+}
+
+export function between(what: string, figure: Figure, least: number, most: number): Row {
+  return judged(
+    what,
+    figure,
+    `${least} to ${most}${figure.unit}`,
+    figure.value >= least && figure.value <= most,
+  );
+}
+
+const SPREAD = 'the release’s spread';
+
+const relativeSpread = ({ value, rounds }: Figure): number =>
+  (Math.max(...rounds) - Math.min(...rounds)) / value;
+
+/** For a cost: it may exceed the release's by no more than the release's own rounds differ. */
+export function noHigher(what: string, current: Figure, release: Figure): Row {
+  return atMost(what, ratio(current, release), 1 + relativeSpread(release), SPREAD);
+}
+
+/** The same for a speed. */
+export function noLower(what: string, current: Figure, release: Figure): Row {
+  return atLeast(what, ratio(current, release), 1 - relativeSpread(release), SPREAD);
+}
+
+export function failed(reason: string): Row {
+  return {
+    what: 'The scenario runs to its end',
+    measured: reason,
+    spread: '',
+    target: '',
+    verdict: 'failed',
   };
 }

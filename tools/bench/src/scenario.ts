@@ -1,21 +1,14 @@
-import type { Properties } from '@hedgerow/testkit/services';
 import type { Rig } from './rig.js';
-import type { Row } from './rows.js';
 
 export type Scenario = Readonly<{
   name: string;
   title: string;
   /** Printed with the results: enough for a reader to judge them. */
   method: string;
-  run(rig: Rig): Promise<Row[]>;
-}>;
-
-export type RunOptions = Readonly<{
-  quick: boolean;
-  seed: number;
-  nodeArgs: readonly string[];
-  /** For every reader. A contender's own settings win, so that the baseline stays the baseline. */
-  overrides: Properties;
-  /** Holds the results, and each reader's working directory when it has `nodeArgs`. */
-  directory: string;
+  /** About how long it takes on two idle cores. It is given up after several times that. */
+  seconds: number;
+  /** Whether the connections to clients, broker and store use TLS. */
+  tls?: boolean;
+  /** Reports its rows to the rig as it goes, so that a failure loses only the later ones. */
+  run(rig: Rig): Promise<void>;
 }>;

@@ -4,18 +4,14 @@ import { Consumer } from './consumer.js';
 function consumerOfBatchesAt(...offsets) {
   const batches = offsets.map((baseOffset) => encodeBatch([{ value: 'a' }, { value: 'b' }], { baseOffset }));
   const partitions = [{ partitionIndex: 0, errorCode: 0, records: [Buffer.concat(batches)] }];
-  const consumer = new Consumer(
-    { request: async () => ({ errorCode: 0, responses: [{ partitions }] }) },
-    'topic',
-  );
-  consumer.positions.set(0, 0).set(1, 0);
-  return consumer;
+  const connection = { request: async () => ({ errorCode: 0, responses: [{ topic: 'topic', partitions }] }) };
+  return new Consumer(connection).seek('topic', 0, 0).seek('topic', 1, 0);
 }
 
 it('advances a partition that got records, and asks for it last next time', async () => {
   const consumer = consumerOfBatchesAt(0n, 2n);
   await consumer.next();
-  expect([...consumer.positions]).toEqual([
+  expect([...consumer.positions('topic')]).toEqual([
     [1, 0],
     [0, 4],
   ]);

@@ -1,74 +1,106 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { baseOffset, ErrorCode, errorName, Fetch, forEachBatch, lastOffsetDelta } from '@hedgerow/protocol';
+import {
+  baseOffset,
+  ErrorCode,
+  errorName,
+  Fetch,
+  forEachBatch,
+  lastOffsetDelta,
+  type RequestInputOf,
+} from '@hedgerow/protocol';
 import type { Intake } from '../measurement.js';
 import { MIB } from '../stats.js';
+import { nowMs } from '../time.js';
 import type { Connection } from './connection.js';
 
-/** The Java consumer's defaults. */
-const FETCH = { maxWaitMs: 500, minBytes: 1, maxBytes: 50 * MIB };
+/** These three are the Java consumer's defaults. */
+export const MAX_WAIT_MS = 500;
+const LIMITS = { minBytes: 1, maxBytes: 50 * MIB };
 const PARTITION_MAX_BYTES = MIB;
 const RETRY_BACKOFF_MS = 100;
+const PATIENCE_MS = 60_000;
 /** The last version that names topics. */
-const FETCH_VERSION = 12;
+export const FETCH_VERSION = 12;
 
-/** Fetches as the Java consumer does, and checks every batch's offset. It opens no records. */
+/** The next offset of each partition. */
+export type Positions = Map<number, number>;
+
+export function fetchRequest(positionsByTopic: ReadonlyMap<string, Positions>): RequestInputOf<typeof Fetch> {
+  const topics = Array.from(positionsByTopic, ([topic, positions]) => ({
+    topic,
+    partitions: Array.from(positions, ([partition, offset]) => ({
+      partition,
+      fetchOffset: BigInt(offset),
+      partitionMaxBytes: PARTITION_MAX_BYTES,
+    })),
+  }));
+  return { ...LIMITS, maxWaitMs: MAX_WAIT_MS, topics };
+}
+
+/**
+ * The minimal client. It fetches with the Java consumer's limits and, like kafkajs, without a session.
+ * It checks every batch's offset and opens no records.
+ */
 export class Consumer implements Intake {
   bytes = 0;
-  checkedOffsets = 0;
   readonly latenciesMs: number[] = [];
-  /** The next offset of each assigned partition, in the order in which they will be asked for. */
-  readonly positions = new Map<number, number>();
+  /** Partitions are in the order in which they will be asked for. */
+  readonly #topics = new Map<string, Positions>();
 
-  constructor(
-    private readonly connection: Connection,
-    private readonly topic: string,
-  ) {}
+  constructor(private readonly connection: Pick<Connection, 'request'>) {}
+
+  /** Also assigns the partition. The offset must be the first of a batch. */
+  seek(topic: string, partition: number, offset: number): this {
+    this.#topics.set(topic, this.positions(topic).set(partition, offset));
+    return this;
+  }
+
+  positions(topic: string): Positions {
+    return this.#topics.get(topic) ?? new Map();
+  }
 
   /** Fetches until records come, and notes how long that took, empty answers and retries included. */
-  async next(timeoutMs = 60_000): Promise<void> {
-    const startedAt = performance.now();
+  async next(): Promise<void> {
+    const startedAt = nowMs();
     while ((await this.poll()) === 0) {
-      if (performance.now() - startedAt > timeoutMs) throw new Error(`No records came in ${timeoutMs} ms`);
+      if (nowMs() - startedAt > PATIENCE_MS) throw new Error(`No records came in ${PATIENCE_MS} ms`);
     }
-    this.latenciesMs.push(performance.now() - startedAt);
+    this.latenciesMs.push(nowMs() - startedAt);
   }
 
   /** One fetch. Gives the bytes of whole batches in its answer. */
   async poll(): Promise<number> {
-    const partitions = Array.from(this.positions, ([partition, offset]) => ({
-      partition,
-      fetchOffset: BigInt(offset),
-      partitionMaxBytes: PARTITION_MAX_BYTES,
-    }));
-    const { errorCode, responses } = await this.connection.request(Fetch, FETCH_VERSION, {
-      ...FETCH,
-      topics: [{ topic: this.topic, partitions }],
-    });
+    const { errorCode, responses } = await this.connection.request(
+      Fetch,
+      FETCH_VERSION,
+      fetchRequest(this.#topics),
+    );
     if (errorCode) throw new Error(`A fetch failed with ${errorName(errorCode)}`);
     const bytesBefore = this.bytes;
     let failed = false;
-    for (const answer of responses[0]?.partitions ?? []) {
-      if (answer.errorCode === ErrorCode.KAFKA_STORAGE_ERROR) failed = true;
-      else if (answer.errorCode) throw new Error(`A partition failed with ${errorName(answer.errorCode)}`);
-      else for (const records of answer.records ?? []) this.#take(answer.partitionIndex, records);
+    for (const { topic, partitions } of responses) {
+      for (const answer of partitions) {
+        if (answer.errorCode === ErrorCode.KAFKA_STORAGE_ERROR) failed = true;
+        else if (answer.errorCode) throw new Error(`A partition failed with ${errorName(answer.errorCode)}`);
+        else for (const records of answer.records ?? []) this.#take(topic, answer.partitionIndex, records);
+      }
     }
     if (failed && this.bytes === bytesBefore) await sleep(RETRY_BACKOFF_MS);
     return this.bytes - bytesBefore;
   }
 
-  #take(partition: number, records: Buffer): void {
+  #take(topic: string, partition: number, records: Buffer): void {
     if (records.length === 0) return;
-    let expected = this.positions.get(partition) ?? Number.NaN;
+    const positions = this.positions(topic);
+    let expected = positions.get(partition) ?? Number.NaN;
     this.bytes += forEachBatch(records, (at) => {
       const offset = Number(baseOffset(records, at));
-      if (offset !== expected) {
-        throw new Error(`${this.topic}-${partition} gave offset ${offset} where ${expected} was due`);
-      }
+      if (offset !== expected)
+        throw new Error(`${topic}-${partition} gave offset ${offset} where ${expected} was due`);
       expected += lastOffsetDelta(records, at) + 1;
-      this.checkedOffsets++;
     });
     // A partition that got data goes to the back, so that none starves.
-    this.positions.delete(partition);
-    this.positions.set(partition, expected);
+    positions.delete(partition);
+    positions.set(partition, expected);
   }
 }

@@ -1,19 +1,19 @@
 import type { Intake } from '../measurement.js';
-import { type Connection, withConnection } from './connection.js';
+import { nowMs } from '../time.js';
+import { type Connection, type Endpoint, withConnection } from './connection.js';
 
-/** Times one request after another on one connection. `ask` throws on a wrong answer. */
-export function timeRequests(
-  port: number,
-  count: number,
-  ask: (connection: Connection, index: number) => Promise<unknown>,
-): Promise<Intake> {
-  return withConnection(port, async (connection) => {
+/** It throws on a wrong answer. */
+export type Ask = (connection: Connection) => Promise<unknown>;
+
+/** Times one request after another on one connection. */
+export function timeRequests(endpoint: Endpoint, count: number, ask: Ask): Promise<Intake> {
+  return withConnection(endpoint, async (connection) => {
     const latenciesMs: number[] = [];
-    for (let index = 0; index < count; index++) {
-      const startedAt = performance.now();
-      await ask(connection, index);
-      latenciesMs.push(performance.now() - startedAt);
+    while (latenciesMs.length < count) {
+      const startedAt = nowMs();
+      await ask(connection);
+      latenciesMs.push(nowMs() - startedAt);
     }
-    return { bytes: 0, checkedOffsets: 0, latenciesMs };
+    return { bytes: 0, latenciesMs };
   });
 }

@@ -1,83 +1,52 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { uniform } from '../data/layouts.js';
-import type { LoadedTopic, Loader } from '../data/loader.js';
-import { type Intake, mergeIntakes } from '../measurement.js';
-import { MIB, times } from '../stats.js';
-import { Connection } from './connection.js';
-import { Consumer } from './consumer.js';
+import { nowMs, sleepUntil } from '../time.js';
+import type { Consumer } from './consumer.js';
 
-export type Tailing = Readonly<{
-  topics: number;
-  /** Of each topic. Every object is 1 MiB and holds them all. */
-  partitions: number;
-  /** For each topic. Each consumer takes one partition, and one of the ports, in turn. */
-  consumers: number;
-  /** For each topic. */
-  commits: number;
-  /** Between a topic's commits. The topics are staggered across it. */
-  intervalMs: number;
-}>;
+/** When a consumer got records, and how many it had received by then. */
+export type Arrival = readonly [atMs: number, records: number];
 
-/** The first fetches authorize each connection, which is no part of a delivery. */
-const SETTLE_MS = 600;
+export type Schedule = Readonly<{ count: number; intervalMs: number; delayMs: number }>;
 
-/** Consumers that wait at the end of new topics, for commits that this process makes. */
-export class Tail {
-  private constructor(
-    private readonly tailing: Tailing,
-    private readonly offsetsPerCommit: number,
-    private readonly feeds: readonly Readonly<{ topic: LoadedTopic; connections: readonly Connection[] }>[],
-  ) {}
-
-  static async open(loader: Loader, ports: readonly number[], tailing: Tailing): Promise<Tail> {
-    const layout = uniform(tailing.partitions, MIB);
-    const feeds = [];
-    for (let count = 0; count < tailing.topics; count++) {
-      const topic = await loader.addTopic({ layout, cycles: 0, age: 'hot' });
-      const connections: Connection[] = [];
-      for (let index = 0; index < tailing.consumers; index++) {
-        connections.push(await Connection.open(ports[index % ports.length] ?? 0));
-      }
-      feeds.push({ topic, connections });
-    }
-    const batchesPerCommit = MIB / tailing.partitions / layout.batchBytes;
-    return new Tail(tailing, batchesPerCommit * loader.batch(layout.batchBytes).records, feeds);
+/** Commits on a schedule, and gives the time just before each commit. */
+export async function commitEvery(
+  { count, intervalMs, delayMs }: Schedule,
+  commit: () => Promise<unknown>,
+): Promise<number[]> {
+  const firstAt = nowMs() + delayMs;
+  const committedAt: number[] = [];
+  while (committedAt.length < count) {
+    await sleepUntil(firstAt + committedAt.length * intervalMs);
+    committedAt.push(nowMs());
+    await commit();
   }
+  return committedAt;
+}
 
-  /** A latency runs from just before a commit until a consumer has its records. Call it once. */
-  async run(): Promise<Intake> {
-    const { topics, partitions, commits, intervalMs } = this.tailing;
-    const firstCommitAt = performance.now() + SETTLE_MS + this.tailing.consumers;
-    const runs = this.feeds.map(async ({ topic, connections }, place) => {
-      const committedAt: number[] = [];
-      const commit = async (): Promise<void> => {
-        for (const count of times(commits, (index) => index + place / topics)) {
-          await sleep(Math.max(0, firstCommitAt + count * intervalMs - performance.now()));
-          committedAt.push(performance.now());
-          await topic.append();
-        }
-      };
-      const consume = async (connection: Connection, index: number): Promise<Intake> => {
-        const consumer = new Consumer(connection, topic.name);
-        const partition = index % partitions;
-        const latenciesMs: number[] = [];
-        consumer.positions.set(partition, 0);
-        while (latenciesMs.length < commits) {
-          await consumer.next();
-          const delivered = Math.floor((consumer.positions.get(partition) ?? 0) / this.offsetsPerCommit);
-          for (const at of committedAt.slice(latenciesMs.length, delivered)) {
-            latenciesMs.push(performance.now() - at);
-          }
-        }
-        return { bytes: consumer.bytes, checkedOffsets: consumer.checkedOffsets, latenciesMs };
-      };
-      const [intakes] = await Promise.all([Promise.all(connections.map(consume)), commit()]);
-      return mergeIntakes(intakes);
-    });
-    try {
-      return mergeIntakes(await Promise.all(runs));
-    } finally {
-      for (const connection of this.feeds.flatMap((feed) => feed.connections)) connection.close();
-    }
+/** Fetches until this partition has advanced by `records`. */
+export async function follow(
+  consumer: Consumer,
+  topic: string,
+  partition: number,
+  records: number,
+): Promise<Arrival[]> {
+  const position = (): number => consumer.positions(topic).get(partition) ?? 0;
+  const start = position();
+  const arrivals: Arrival[] = [];
+  while (position() < start + records) {
+    await consumer.next();
+    arrivals.push([nowMs(), position() - start]);
   }
+  return arrivals;
+}
+
+/** From each commit until the consumer had all of its records. */
+export function deliveryTimes(
+  committedAt: readonly number[],
+  arrivals: readonly Arrival[],
+  recordsPerCommit: number,
+): number[] {
+  return committedAt.map((atMs, commit) => {
+    const arrival = arrivals.find(([, records]) => records >= (commit + 1) * recordsPerCommit);
+    if (!arrival) throw new Error(`Commit ${commit} was never delivered`);
+    return arrival[0] - atMs;
+  });
 }

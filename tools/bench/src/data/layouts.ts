@@ -1,4 +1,4 @@
-import { KIB, MIB, sum, times } from '../stats.js';
+import { KIB, MIB, times } from '../stats.js';
 
 /** One object: adjacent runs of batches, each of one partition and each a row of the index. */
 export type ObjectShape = readonly Readonly<{ partition: number; bytes: number }>[];
@@ -27,6 +27,9 @@ export function uniform(
   return { partitions, batchBytes, cycle: sweepOf(partitions, perObject, objectBytes) };
 }
 
+/** As Inkless writes a busy topic: full objects, with a row of 256 KiB for each of 32 partitions. */
+export const BUSY_TOPIC: Layout = uniform(32, 8 * MIB);
+
 /** 64 equally busy partitions, in objects of 1 to 8 MiB that each mix 16 to 64 of them. */
 export const MIXED: Layout = {
   partitions: 64,
@@ -46,7 +49,3 @@ export const ONE_BUSY: Layout = {
   batchBytes: BATCH_BYTES,
   cycle: [times(16, (partition) => ({ partition, bytes: partition === 0 ? MIB : BATCH_BYTES }))],
 };
-
-export function bytesOf(shapes: readonly ObjectShape[]): number {
-  return sum(shapes.flat().map(({ bytes }) => bytes));
-}

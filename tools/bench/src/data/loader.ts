@@ -1,47 +1,77 @@
-import type { LoadedObject, OwnIndex } from '@hedgerow/control-plane';
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { request } from 'node:http';
+import { request as requestSecurely } from 'node:https';
 import { type SlowStore, seededRandom } from '@hedgerow/testkit/slow-store';
-import { shuffled, sum, times } from '../stats.js';
+import type { Services } from '../services.js';
+import { MIB, shuffled, sum, times } from '../stats.js';
+import type { Backlog } from './backlog.js';
 import { type Batch, batchOfSize } from './batches.js';
+import { createKafkaTopic, type KafkaTopic } from './kafka-topics.js';
 import type { Layout, ObjectShape } from './layouts.js';
-
-/** What a consumer needs to know of a topic. It survives JSON. */
-export type Backlog = Readonly<{ name: string; endOffsets: readonly number[]; bytes: number }>;
 
 export type TopicSpec = Readonly<{
   layout: Layout;
-  cycles: number;
-  age: 'hot' | 'cold';
-  /** Indexes partition 0 alone, which keeps a long backlog quick to load. The objects are unchanged. */
+  /** About how much there is to consume. */
+  mib: number;
+  age: keyof typeof AGES_MS;
+  /** The topic is partition 0 alone. The objects are unchanged, as if other topics filled the rest. */
   firstPartitionOnly?: boolean;
+  /** Default: a new topic, whose log on the broker stays empty. */
+  onto?: KafkaTopic;
 }>;
 
 export type LoadedTopic = Backlog &
   Readonly<{
-    /** Object N of a cold topic was committed N ms after this. */
+    objects: number;
+    /** Object N was committed N ms after this. */
     firstCommitMs: number;
-    /** Commits one more cycle, now. */
+    /** Commits one more cycle of the layout, now. */
     append(): Promise<void>;
   }>;
 
-const COLD_AGE_MS = 24 * 3600 * 1000;
+/** An object's body, and the index rows that point into it. */
+type Template = Readonly<{
+  body: string;
+  size: number;
+  runs: readonly Readonly<{ partition: number; byteOffset: number; byteSize: number; records: number }>[];
+}>;
 
-/** Where each cloud's SDK asks for an object. */
+/** `hot` is hot under `STAY_HOT`, yet not a commit that consumers have been waiting for. */
+const AGES_MS = { hot: 60_000, cold: 24 * 3600 * 1000 };
+
+/** Where each cloud's client asks for an object. */
 const OBJECT_PATHS = ['hedgerow', 'download/storage/v1/b/hedgerow/o', 'account/hedgerow'];
 
+const COMMIT = `
+  WITH new_files AS (
+    INSERT INTO files (object_key, size) SELECT * FROM json_to_recordset($2) AS given (key text, size bigint)
+    RETURNING file_id, object_key
+  ), new_batches AS (
+    INSERT INTO batches (topic_id, partition, base_offset, last_offset, file_id, byte_offset, byte_size,
+      timestamp_type, log_append_timestamp, batch_max_timestamp)
+    SELECT $1::uuid, partition, base, base + records - 1, file_id, "byteOffset", "byteSize", 0, "atMs", "atMs"
+    FROM json_to_recordset($3) AS given (key text, partition integer, base bigint, records bigint,
+      "byteOffset" bigint, "byteSize" bigint, "atMs" bigint)
+    JOIN new_files ON object_key = key ORDER BY "atMs", file_id, partition
+    RETURNING partition, last_offset, byte_size
+  )
+  UPDATE logs SET high_watermark = added.last_offset + 1, byte_size = logs.byte_size + added.byte_size
+  FROM (SELECT partition, max(last_offset) AS last_offset, sum(byte_size) AS byte_size FROM new_batches GROUP BY 1) added
+  WHERE topic_id = $1::uuid AND logs.partition = added.partition`;
+
 /**
- * Fills the store and the index. Stored batches all have base offset 0, so one body stands behind every key
- * of its size, and a backlog costs only its rows. To a reader each key is a different object.
+ * Writes diskless topics into the store and Inkless's tables. Stored batches all have base offset 0, so one body
+ * stands behind every key of its size, and a backlog costs only its rows. To a reader each key is another object.
  */
 export class Loader {
   readonly #random: () => number;
   readonly #batches = new Map<number, Batch>();
-  readonly #bodies = new Set<string>();
-  #topicCount = 0;
-  #objectCount = 0;
+  readonly #bodies = new Map<string, Promise<unknown>>();
 
   constructor(
+    private readonly services: Services,
     private readonly store: SlowStore,
-    private readonly index: OwnIndex,
     seed: number,
   ) {
     this.#random = seededRandom(seed);
@@ -53,43 +83,48 @@ export class Loader {
     return batch;
   }
 
-  async addTopic({ layout, cycles, age, firstPartitionOnly }: TopicSpec): Promise<LoadedTopic> {
-    const name = `topic-${this.#topicCount++}`;
-    const partitionCount = firstPartitionOnly ? 1 : layout.partitions;
-    const topic = await this.index.createTopic({ name, partitionCount, logAppendTime: false });
-    if (!topic) throw new Error(`The topic ${name} exists already`);
-    const batch = this.batch(layout.batchBytes);
-    const cycle: Template[] = [];
-    for (const shape of layout.cycle) {
-      const { body, size, runs } = await this.#upload(shape, batch);
-      const indexed = runs.filter(({ partition }) => partition < partitionCount);
-      if (indexed.length > 0) cycle.push({ body, size, runs: indexed });
-    }
-    const objectsOf = (count: number, commitMsOf: (object: number) => number): LoadedObject[] =>
-      times(count, () => shuffled(cycle, this.#random))
-        .flat()
-        .map(({ body, size, runs }, object) => {
-          const committedAtMs = commitMsOf(object);
-          const shared = { topicId: topic.topicId, maxTimestamp: BigInt(committedAtMs) };
-          const key = `${body}--alias-${this.#objectCount++}`;
-          return { key, size, committedAtMs, runs: runs.map((run) => ({ ...run, ...shared })) };
-        });
-
-    const firstCommitMs = Date.now() - (age === 'cold' ? COLD_AGE_MS : 0);
-    await this.index.loadObjects(
-      objectsOf(cycles, (object) => firstCommitMs + (age === 'cold' ? object : 0)),
+  async addTopic({ layout, mib, age, firstPartitionOnly, onto }: TopicSpec): Promise<LoadedTopic> {
+    const { inkless } = this.services;
+    const partitions = firstPartitionOnly ? 1 : layout.partitions;
+    const { name, topicId } = onto ?? (await createKafkaTopic(this.services, partitions));
+    await inkless.createTopic({ name, topicId, partitions });
+    const templates = await Promise.all(
+      layout.cycle.map((shape) => this.#upload(shape, this.batch(layout.batchBytes))),
     );
-    const runs = cycle.flatMap((template) => template.runs);
-    const endOffsets = times(partitionCount, () => 0);
-    for (const { partition, offsetCount } of runs) {
-      endOffsets[partition] = (endOffsets[partition] ?? 0) + offsetCount * cycles;
-    }
+    const cycle = templates
+      .map((template) => ({
+        ...template,
+        runs: template.runs.filter(({ partition }) => partition < partitions),
+      }))
+      .filter(({ runs }) => runs.length > 0);
+    const cycleBytes = sum(cycle.flatMap(({ runs }) => runs.map(({ byteSize }) => byteSize)));
+    const cycles = Math.ceil((mib * MIB) / cycleBytes);
+    const endOffsets = times(partitions, () => 0);
+
+    const commit = async (count: number, firstAtMs: number): Promise<void> => {
+      const files = times(count, () => shuffled(cycle, this.#random))
+        .flat()
+        .map(({ body, size, runs }) => ({ key: `${body}--alias-${randomUUID()}`, size, runs }));
+      const rows = files.flatMap(({ key, runs }, place) =>
+        runs.map((run) => {
+          const base = endOffsets[run.partition] ?? 0;
+          endOffsets[run.partition] = base + run.records;
+          return { ...run, key, base, atMs: firstAtMs + place };
+        }),
+      );
+      await inkless.query(COMMIT, [topicId, JSON.stringify(files, ['key', 'size']), JSON.stringify(rows)]);
+    };
+
+    const firstCommitMs = Date.now() - AGES_MS[age];
+    await commit(cycles, firstCommitMs);
+    await inkless.query('ANALYZE');
     return {
       name,
-      endOffsets,
-      bytes: cycles * sum(runs.map(({ byteSize }) => byteSize)),
+      endOffsets: [...endOffsets],
+      bytes: cycles * cycleBytes,
+      objects: cycles * cycle.length,
       firstCommitMs,
-      append: () => this.index.loadObjects(objectsOf(1, Date.now)),
+      append: () => commit(1, Date.now()),
     };
   }
 
@@ -99,23 +134,22 @@ export class Loader {
       const batches = Math.floor(bytes / batch.bytes.length);
       const byteSize = batches * batch.bytes.length;
       size += byteSize;
-      return { partition, byteOffset: size - byteSize, byteSize, offsetCount: batches * batch.records };
+      return { partition, byteOffset: size - byteSize, byteSize, records: batches * batch.records };
     });
     const body = `${size}-of-${batch.bytes.length}`;
     if (!this.#bodies.has(body)) {
-      this.#bodies.add(body);
       const bytes = Buffer.alloc(size, batch.bytes);
-      for (const path of OBJECT_PATHS) {
-        const { ok } = await fetch(`${this.store.endpoint}/${path}/${body}`, { method: 'PUT', body: bytes });
-        if (!ok) throw new Error('The store refused an object');
-      }
+      this.#bodies.set(body, Promise.all(OBJECT_PATHS.map((path) => this.#put(`${path}/${body}`, bytes))));
     }
+    await this.#bodies.get(body);
     return { body, size, runs };
   }
-}
 
-type Template = Readonly<{
-  body: string;
-  size: number;
-  runs: readonly Readonly<{ partition: number; byteOffset: number; byteSize: number; offsetCount: number }>[];
-}>;
+  async #put(path: string, bytes: Buffer): Promise<void> {
+    const url = `${this.store.endpoint}/${path}`;
+    const send = url.startsWith('https:') ? requestSecurely : request;
+    const options = { method: 'PUT', ca: this.services.certificates.ca, agent: false };
+    const [response] = await once(send(url, options).end(bytes), 'response');
+    if (response.resume().statusCode !== 200) throw new Error('The store refused an object');
+  }
+}

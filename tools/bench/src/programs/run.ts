@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { type Command, repoRoot } from '@hedgerow/testkit/services';
+import { Child, type Command, eventually, repoRoot } from '@hedgerow/testkit/services';
 
 export function programPath(file: string): string {
   return join(repoRoot, 'tools/bench/src/programs', file);
@@ -11,5 +11,19 @@ export function programCommand(file: string, job: unknown): Command {
   return { program: process.execPath, args, cwd: repoRoot };
 }
 
-/** What a real client reports of its timed passes over a backlog, after one that warms it up. */
-export type Passes = Readonly<{ passes: number; seconds: number }>;
+/** Lends a program from when it prints "ready". It must still be running when `use` ends. */
+export async function withProgram<T>(
+  file: string,
+  job: unknown,
+  use: (pid: number) => Promise<T>,
+): Promise<T> {
+  const child = new Child(programCommand(file, job));
+  try {
+    await eventually(() => !child.running || child.stdout.includes('ready'));
+    const result = await use(child.pid);
+    if (!child.running) throw new Error(`${file} ended early: ${child.stderr}`);
+    return result;
+  } finally {
+    await child.wait(0);
+  }
+}

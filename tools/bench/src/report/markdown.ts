@@ -1,17 +1,22 @@
-import type { Summary } from '../measurement.js';
-import type { Row } from '../rows.js';
-import { figure } from '../stats.js';
+import { RELEASE } from '@hedgerow/testkit/services';
+import { greatest } from '../figures.js';
+import { PROMISED_MIB } from '../processes.js';
+import { atMost, type Row, type Verdict } from '../rows.js';
+import { rounded } from '../stats.js';
 import type { ScenarioResult } from './results.js';
+import type { Summary } from './summary.js';
 
-const COMMON_METHOD = `Written by \`npm run bench\`.
+type Sections = Readonly<Record<string, readonly Readonly<{ name: string; title: string }>[]>>;
 
-- Reader, store and clients are separate processes on one machine, on loopback. The store is an S3 server in memory that plays a latency profile, and the index is SQLite. The stalls and the brownout are assumptions. Nothing here ran on AWS.
-- The **baseline** is Inkless's policy through Hedgerow's settings, and not Inkless itself: no read-ahead, no shared cold reads, no hedges, a wait for every read, 32 hot and 16 cold reads at once, 200 cold GETs a second.
-- **Tuned** adds fixed hedge thresholds. A grid of first-byte and total-time pairs is simulated on the profile and ranked by p99, with near ties going to the lower p99.9. Trials on the workload find the best that keeps within 5% extra GETs, which is then measured afresh.
-- Unless a client is named, it is a minimal one with the Java consumer's fetch sizes: 1 MiB a partition and 50 MiB in all. It checks every batch's offset and opens no records.
-- A percentile needs ten samples beyond it, so p99 takes 1,000 and p99.9 takes 10,000. With fewer it shows as n/a.
-- CPU is in cores. A server that is near 1, or a machine that has little idle, means that the CPU was the limit.
-`;
+const START_MARKER = '<!-- bench:start -->';
+const END_MARKER = '<!-- bench:end -->';
+const ROW_HEADER = ['Figure', 'Measured', 'Spread', 'Target', 'Result'];
+const VERDICTS: Record<Verdict, string> = {
+  met: 'met',
+  missed: '**missed**',
+  failed: '**failed**',
+  'no target': '',
+};
 
 function table(header: readonly string[], lines: readonly (readonly string[])[]): string {
   const line = (cells: readonly string[]): string =>
@@ -19,68 +24,78 @@ function table(header: readonly string[], lines: readonly (readonly string[])[])
   return [header, header.map(() => '---'), ...lines].map(line).join('');
 }
 
-const ROW_HEADER = ['Figure', 'Target', 'Measured', 'Result'];
-
-function cellsOf({ what, target, measured, verdict }: Row): string[] {
-  return [
-    what,
-    target,
-    measured,
-    verdict === 'missed' ? '**missed**' : verdict === 'no target' ? '' : verdict,
-  ];
+function cellsOf({ what, measured, spread, target, verdict }: Row): string[] {
+  return [what, measured, spread, target, VERDICTS[verdict]];
 }
 
-function circumstances({ machine, seed, quick, nodeArgs, overrides }: ScenarioResult): string {
-  const changes = [...nodeArgs, ...Object.entries(overrides).map(([key, value]) => `${key}=${value}`)];
-  return (
-    `${machine.cores} cores of ${machine.cpu}, ${machine.memoryGib} GiB, ${machine.system}, Node ${machine.node}, seed ${seed}` +
-    (quick ? ', quick form (too short to quote)' : '') +
-    (changes.length > 0 ? `, with \`${changes.join(' ')}\`` : '')
-  );
+function memoryRows({ peaksMib }: ScenarioResult): Row[] {
+  return peaksMib.length > 0
+    ? [atMost('Peak resident memory', greatest(peaksMib, ' MiB'), PROMISED_MIB)]
+    : [];
 }
 
-/** Every row of every scenario, under a line on the hardware. */
-export function renderTable(results: readonly ScenarioResult[]): string {
-  const lines = results.flatMap(({ title, rows }) =>
-    rows.map((row, index) => [index === 0 ? title : '', ...cellsOf(row)]),
-  );
-  const measuredOn = [...new Set(results.map(circumstances))].join('; and on ');
-  return `Measured on ${measuredOn}.\n\n${table(['Scenario', ...ROW_HEADER], lines)}`;
-}
+const allRows = (result: ScenarioResult): Row[] => [...result.rows, ...memoryRows(result)];
 
-const RUN_COLUMNS: Readonly<Record<string, Exclude<keyof Summary, 'label'>>> = {
-  Seconds: 'seconds',
-  Samples: 'samples',
-  'p50 ms': 'p50',
-  'p90 ms': 'p90',
-  'p99 ms': 'p99',
-  'p99.9 ms': 'p999',
-  'MiB/s': 'mibPerSecond',
-  GETs: 'gets',
-  'Bytes in per byte out': 'downloadedPerDelivered',
-  'Server CPU s/GiB': 'serverCpuSecondsPerGib',
-};
-
-function renderRuns(runs: readonly Summary[]): string {
-  if (runs.length === 0) return '';
-  const columns = Object.entries(RUN_COLUMNS).filter(([, key]) => runs.some((run) => run[key] > 0));
-  const lines = runs.map((run) => [
-    run.label,
-    ...columns.map(([, key]) => figure(run[key])),
-    [run.serverCores, run.storeCores, run.clientCores, run.idleCores]
-      .map((cores) => cores.toFixed(2))
-      .join(', '),
+function renderSummaries(summaries: readonly Summary[]): string {
+  const names = [...new Set(summaries.flatMap(({ columns }) => Object.keys(columns)))];
+  const lines = summaries.map(({ label, columns }) => [
+    label,
+    ...names.map((name) => rounded(columns[name] ?? 0)),
   ]);
-  return `\n${table(['Run', ...columns.map(([name]) => name), 'CPU: server, store, client, idle'], lines)}`;
+  return names.length > 0 ? `\n${table(['Contender', ...names], lines)}` : '';
 }
 
-export function renderScenario({ name, title, method, rows, runs, seconds, ranAt }: ScenarioResult): string {
-  const footer = `\`npm run bench -- ${name}\` took ${Math.round(seconds)} s on ${ranAt.slice(0, 10)}.`;
-  return `## ${title}\n\n${method}\n\n${table(ROW_HEADER, rows.map(cellsOf))}${renderRuns(runs)}\n${footer}\n`;
+export function renderScenario(result: ScenarioResult): string {
+  const { name, title, method, summaries, seconds } = result;
+  const rows = table(ROW_HEADER, allRows(result).map(cellsOf));
+  return `## ${name}: ${title} (${seconds} s)\n\n${method}\n\n${rows}${renderSummaries(summaries)}`;
 }
 
-export function renderReport(results: readonly ScenarioResult[]): string {
-  return ['# Benchmark results\n', COMMON_METHOD, renderTable(results), ...results.map(renderScenario)].join(
-    '\n',
+/** What a run has left to do. */
+export function renderTally(results: readonly ScenarioResult[]): string {
+  const rows = results.flatMap((result) => allRows(result).map((row) => ({ name: result.name, row })));
+  const met = rows.filter(({ row }) => row.verdict === 'met');
+  const open = rows.filter(({ row }) => row.verdict === 'missed' || row.verdict === 'failed');
+  const lines = open.map(({ name, row }) => [name, ...cellsOf(row)]);
+  const rest = open.length > 0 ? `${table(['Scenario', ...ROW_HEADER], lines)}\n` : '';
+  return `## ${met.length} of ${met.length + open.length} targets met\n\n${rest}`;
+}
+
+function renderMemory(results: readonly ScenarioResult[]): string {
+  const peaks = results.flatMap(({ name, peaksMib }) => peaksMib.map((mib) => ({ name, mib })));
+  const [highest] = peaks.sort((a, b) => b.mib - a.mib);
+  if (!highest) return '';
+  const over = peaks.filter(({ mib }) => mib > PROMISED_MIB).length;
+  return (
+    `The highest resident memory of ${peaks.length} processes was ${rounded(highest.mib)} MiB, in \`${highest.name}\`. ` +
+    `The promise is ${PROMISED_MIB} MiB: ${over === 0 ? 'met' : `**missed** by ${over} of them`}.\n`
   );
+}
+
+/** For the manual. A scenario without a result is shown as not run. */
+export function renderTables(sections: Sections, stored: readonly ScenarioResult[]): string {
+  const resultOf = (name: string): ScenarioResult | undefined =>
+    stored.find((result) => result.name === name);
+  const results = Object.values(sections)
+    .flat()
+    .flatMap(({ name }) => resultOf(name) ?? []);
+  const circumstances = results.map(
+    ({ machine, ranAt, options }) => `${ranAt.slice(0, 10)} on ${machine}, with seed ${options.seed}`,
+  );
+  const tables = Object.entries(sections).map(([heading, scenarios]) => {
+    const lines = scenarios.flatMap(({ name, title }) => {
+      const rows = resultOf(name)?.rows.map(cellsOf) ?? [['Not run', '', '', '', '']];
+      return rows.map((cells, index) => [index === 0 ? `${title} (\`${name}\`)` : '', ...cells]);
+    });
+    return `### ${heading}\n\n${table(['Scenario', ...ROW_HEADER], lines)}`;
+  });
+  const preface = `Measured on ${[...new Set(circumstances)].join('; and on ')}. The release is ${RELEASE.version}.\n`;
+  return [preface, ...tables, renderMemory(results)].join('\n');
+}
+
+export function betweenMarkers(page: string, content: string): string {
+  const start = page.indexOf(START_MARKER);
+  const end = page.indexOf(END_MARKER, start);
+  if (start < 0 || end < 0) throw new Error(`The page lacks ${START_MARKER} or ${END_MARKER}`);
+  return `${page.slice(0, start)}${START_MARKER}\n\n${content}\n${page.slice(end)}`;
 }

@@ -1,153 +1,197 @@
-import { PROFILES } from '@hedgerow/testkit/slow-store';
-import { catchUp, reread } from '../client/catch-up.js';
-import { BASELINE, COLD_SLOTS, DEFAULTS, SLOTS_ONLY, STAY_HOT } from '../contenders.js';
-import { bytesOf, MIXED } from '../data/layouts.js';
-import { mergeIntakes } from '../measurement.js';
-import { atLeast, atMost, either, noted, type Row, ratio } from '../rows.js';
+import { catchUp } from '../client/catch-up.js';
+import { type Build, bothBuilds, CURRENT, STAY_HOT } from '../contenders.js';
+import { BUSY_TOPIC, type Layout, MIXED, uniform } from '../data/layouts.js';
+import type { TopicSpec } from '../data/loader.js';
+import { cpuPerGib, downloadedPerDelivered, getsPerGib, ratio, speed } from '../figures.js';
+import type { Measurement } from '../measurement.js';
+import type { Rig } from '../rig.js';
+import { atLeast, atMost, noLower, noted, type Row } from '../rows.js';
 import type { Scenario } from '../scenario.js';
-import { figure, MIB, times } from '../stats.js';
-import { loadCold, race, warmUpCold } from './backlogs.js';
+import { GIB, MIB, rounded } from '../stats.js';
+import { CLIENT_TITLES, type ClientName, clientNamed, type Reading } from './clients.js';
 
-const MIXED_OBJECTS = 'Objects are cold, 1 to 8 MiB, and mix 16 to 64 of the topic’s 64 partitions.';
+type Variant = Readonly<{ client: ClientName; tls?: boolean; seconds: number }>;
+type Turns = readonly Measurement[];
 
-/** MiB/s with every slot always busy, one GET an object, no spare byte and no stall. */
-function slotCeiling(onePartition: boolean): number {
-  const { firstByte, mibPerSecond } = PROFILES.standard;
-  const reads = onePartition
-    ? MIXED.cycle
-        .flat()
-        .filter(({ partition }) => partition === 0)
-        .map((run) => [run])
-    : MIXED.cycle;
-  const mibPerRead = bytesOf(reads) / reads.length / MIB;
-  const meanFirstByteSeconds = (firstByte.medianMs * Math.exp(firstByte.sigma ** 2 / 2)) / 1000;
-  return (COLD_SLOTS * mibPerRead) / (meanFirstByteSeconds + mibPerRead / mibPerSecond);
-}
+const OBJECTS = 'Objects are cold, of 8 MiB, with 256 KiB for each of 32 partitions.';
+const SPEED = 'Speed over the release’s';
+const GROUP_SIZE = 8;
+const MAX_DOWNLOADED_PER_DELIVERED = 1.15;
 
-export function flatOut(profile: 'standard' | 'stalls'): Scenario {
+const nameOf = (work: string, { client, tls }: Variant): string => `${work}-${tls ? 'tls' : client}`;
+const titleOf = (work: string, { client, tls }: Variant): string =>
+  `${work}, ${CLIENT_TITLES[client]}${tls ? ', TLS' : ''}`;
+
+export function onePartition(variant: Variant): Scenario {
   return {
-    name: `catch-up-${profile}`,
-    title: `Catch-up flat out, \`${profile}\``,
-    method:
-      `${MIXED_OBJECTS} One consumer reads a new backlog to its end, or for 2.5 s, start included. What ${COLD_SLOTS} slots allow ` +
-      'is worked out from the profile’s mean first byte and transfer rate, with one GET an object and no stalls. What ' +
-      'the CPU allows is the same reader’s speed on a store with no delay.',
+    ...variant,
+    name: nameOf('partition', variant),
+    title: titleOf('One partition', variant),
+    method: `${OBJECTS} One consumer reads the 80 MiB of one partition.`,
     async run(rig) {
-      const { cached, instant, ...readers } = await rig.startReaders({
-        baseline: BASELINE,
-        default: DEFAULTS,
-        'baseline, 16 slots': { ...BASELINE, ...SLOTS_ONLY },
-        'default, 16 slots': SLOTS_ONLY,
-        // Readers of their own, so that the contenders learn nothing from an instant store.
-        cached: STAY_HOT,
-        instant: SLOTS_ONLY,
+      const client = await clientNamed(rig, variant.client);
+      const backlog = await rig.loader.addTopic({
+        layout: BUSY_TOPIC,
+        mib: rig.size(80, 20),
+        age: 'cold',
+        firstPartitionOnly: true,
       });
-      await warmUpCold(rig, readers, profile);
-      await warmUpCold(rig, { instant }, 'instant');
-      const hot = await rig.loader.addTopic({ layout: MIXED, cycles: rig.size(8, 2), age: 'hot' });
-      await catchUp(cached.port, hot);
-      await reread(cached.port, hot, rig.size(1, 0));
-
-      const rows: Row[] = [];
-      for (const onePartition of [true, false]) {
-        const shape = onePartition ? 'One partition' : 'All partitions';
-        const mib = (onePartition ? 256 : 1024) / rig.size(1, 8);
-        const course = {
-          rounds: rig.size(2, 1),
-          maxSeconds: rig.size(2.5, 0.5),
-          load: () => loadCold(rig, MIXED, mib, onePartition),
-        };
-        const results = await race(rig, shape, readers, { ...course, profile });
-        const { cpu } = await race(
-          rig,
-          `${shape}, 16 slots and an instant store`,
-          { cpu: instant },
-          { ...course, rounds: 1, profile: 'instant' },
-        );
-        const { cache } = await rig.compare(
-          shape,
-          { cache: cached },
-          { rounds: 1, profile: 'instant' },
-          (port) => reread(port, hot, rig.size(1.5, 0.1), onePartition ? { partitions: [0] } : {}),
-        );
-        const speed = results.default.mibPerSecond;
-        const slotted = results['default, 16 slots'].mibPerSecond;
-        const slots = slotCeiling(onePartition);
-        const ceiling = {
-          value: slotted / Math.min(slots, cpu.mibPerSecond),
-          unit: 'x',
-          from: `${figure(slotted)} MiB/s; slots allow ${figure(slots)}, the CPU ${figure(cpu.mibPerSecond)}`,
-        };
-        rows.push(
-          either(
-            atLeast(
-              `${shape}: speed over the baseline’s`,
-              ratio(speed, results.baseline.mibPerSecond, ' MiB/s'),
-              5,
-            ),
-            atLeast('over the cache’s', ratio(speed, cache.mibPerSecond, ' MiB/s'), 0.9),
-          ),
-          atMost(
-            `${shape}: GETs per GiB over the baseline’s`,
-            ratio(results.default.getsPerGib, results.baseline.getsPerGib, ''),
-            1,
-          ),
-          atLeast(`${shape}, 16 slots: speed over what is allowed`, ceiling, 0.85),
-          noted(
-            `${shape}, 16 slots: speed over the baseline’s`,
-            ratio(slotted, results['baseline, 16 slots'].mibPerSecond, ' MiB/s'),
-          ),
-        );
-      }
-      return rows;
+      const { current, release } = await rig.race(
+        bothBuilds(),
+        { rounds: 4, profile: 'standard' },
+        (server) => client(server, backlog),
+      );
+      rig.report(atLeast(SPEED, ratio(speed(current), speed(release)), 2.5));
     },
   };
 }
 
-const MEMBERS = 8;
+const wholeBacklog = (rig: Rig): TopicSpec => ({ layout: BUSY_TOPIC, mib: rig.size(1024, 128), age: 'cold' });
 
-export const group: Scenario = {
-  name: 'group',
-  title: 'A group of 8 catching up on 64 partitions, `standard`',
-  method:
-    `${MIXED_OBJECTS} The members start together and read to the end. Their partitions are assigned in ranges, as the ` +
-    'Java consumer does by default, or in turn, as kafkajs does.',
+/** What the client can take: its speed from a reader that was given the memory to cache the whole backlog. */
+async function fromCache(rig: Rig, name: ClientName, reading: Reading): Promise<Turns> {
+  if (!rig.includes('ceiling')) return [];
+  const client = await clientNamed(rig, name);
+  const backlog = await rig.loader.addTopic({ ...wholeBacklog(rig), age: 'hot' });
+  const settings = { ...STAY_HOT, 'reader.memory.max.bytes': 4 * GIB };
+  return rig.withServer({ build: 'current', settings }, async (ceiling) => {
+    await rig.useProfile('instant');
+    await catchUp(ceiling, backlog);
+    const course = { rounds: 2, profile: 'standard' } as const;
+    const turns = await rig.race({ ceiling }, course, (server) => client(server, backlog, reading));
+    if (turns.ceiling.some(({ downloadedBytes }) => downloadedBytes > backlog.bytes / 100))
+      throw new Error('The backlog did not stay in the cache');
+    return turns.ceiling;
+  });
+}
+
+function speedRow(current: Turns, release: Turns, ceiling: Turns): Row {
+  const gain = ratio(speed(current), speed(release));
+  const cached = speed(ceiling).value;
+  const allowed = (0.9 * cached) / speed(release).value;
+  return allowed < 1.7
+    ? atLeast(SPEED, gain, allowed, `90% of ${rounded(cached)} MiB/s from cache`)
+    : atLeast(SPEED, gain, 1.7);
+}
+
+async function raceWhole(rig: Rig, name: ClientName, reading: Reading): Promise<Record<Build, Turns>> {
+  const client = await clientNamed(rig, name);
+  const backlog = await rig.loader.addTopic(wholeBacklog(rig));
+  return rig.race(bothBuilds(), { rounds: 2, profile: 'standard' }, (server) =>
+    client(server, backlog, reading),
+  );
+}
+
+export function wholeTopic(variant: Variant): Scenario {
+  return {
+    ...variant,
+    name: nameOf('topic', variant),
+    title: titleOf('A whole topic', variant),
+    method: `${OBJECTS} One consumer reads 1 GiB. The ceiling is the same client on a reader that has it all cached.`,
+    async run(rig) {
+      const { current, release } = await raceWhole(rig, variant.client, {});
+      rig.report(speedRow(current, release, await fromCache(rig, variant.client, {})));
+    },
+  };
+}
+
+const wasteRow = (turns: Turns): Row =>
+  atMost('Bytes downloaded per byte delivered', downloadedPerDelivered(turns), MAX_DOWNLOADED_PER_DELIVERED);
+
+export function group(variant: Variant): Scenario {
+  return {
+    ...variant,
+    name: nameOf('group', variant),
+    title: titleOf('A group of 8', variant),
+    method:
+      `${OBJECTS} A new group reads 1 GiB, timed from when it has its partitions. ` +
+      'The ceiling is the same group on a reader that has it all cached.',
+    async run(rig) {
+      const reading = { members: GROUP_SIZE };
+      const { current, release } = await raceWhole(rig, variant.client, reading);
+      const ceiling = await fromCache(rig, variant.client, reading);
+      rig.report(speedRow(current, release, ceiling), wasteRow(current));
+    },
+  };
+}
+
+export const groupWithLargeFetches: Scenario = {
+  name: 'group-large',
+  title: 'A group of 8, Java, 8 MiB fetches',
+  method: `${OBJECTS} A new group reads 1 GiB, with max.partition.fetch.bytes at 8 MiB.`,
+  seconds: 18,
   async run(rig) {
-    const readers = await rig.startReaders({ baseline: BASELINE, default: DEFAULTS });
-    await warmUpCold(rig, readers, 'standard');
-    const each = MIXED.partitions / MEMBERS;
-    const assignors = {
-      'In ranges': (member: number) => times(each, (place) => member * each + place),
-      'In turn': (member: number) => times(each, (place) => member + place * MEMBERS),
-    };
-    const rows: Row[] = [];
-    for (const [label, assign] of Object.entries(assignors)) {
-      const backlog = await loadCold(rig, MIXED, rig.size(1024, 64));
-      const results = await rig.compare(label, readers, { rounds: 1, profile: 'standard' }, async (port) =>
-        mergeIntakes(
-          await Promise.all(
-            times(MEMBERS, (member) => catchUp(port, backlog, { partitions: assign(member) })),
-          ),
-        ),
-      );
-      const { baseline, default: shared } = results;
-      rows.push(
-        atLeast(
-          `${label}: GETs per GiB, baseline over default`,
-          ratio(baseline.getsPerGib, shared.getsPerGib, ''),
-          4,
-        ),
-        atMost(
-          `${label}: bytes downloaded per byte delivered`,
-          { value: shared.downloadedPerDelivered, unit: '' },
-          1.2,
-        ),
-        noted(
-          `${label}: speed over the baseline’s`,
-          ratio(shared.mibPerSecond, baseline.mibPerSecond, ' MiB/s'),
-        ),
-      );
+    const reading = { members: GROUP_SIZE, settings: { 'max.partition.fetch.bytes': 8 * MIB } };
+    const { current, release } = await raceWhole(rig, 'java', reading);
+    rig.report(
+      wasteRow(current),
+      noted('GETs per GiB over the release’s', ratio(getsPerGib(current), getsPerGib(release))),
+    );
+  },
+};
+
+async function raceMinimal(
+  rig: Rig,
+  spec: Omit<TopicSpec, 'age'>,
+  rounds: number,
+  label?: string,
+): Promise<Record<Build, Turns>> {
+  const backlog = await rig.loader.addTopic({ ...spec, mib: spec.mib / rig.size(1, 8), age: 'cold' });
+  return rig.race(bothBuilds(), { label, rounds, profile: 'standard' }, (server) => catchUp(server, backlog));
+}
+
+export function readerCpu(reads: 'large' | 'small'): Scenario {
+  const isSmall = reads === 'small';
+  return {
+    name: `cpu-${reads}`,
+    title: `Cold, ${reads} reads`,
+    method:
+      'Objects are cold, of 1 to 8 MiB, and mix 16 to 64 of 64 partitions. The minimal client reads ' +
+      (isSmall
+        ? '256 MiB of one partition, which takes 64 to 256 KiB from each.'
+        : '2 GiB of all partitions.'),
+    seconds: 14,
+    async run(rig) {
+      const spec = { layout: MIXED, mib: isSmall ? 256 : 2048, firstPartitionOnly: isSmall };
+      const { current, release } = await raceMinimal(rig, spec, 2);
+      const share = ratio(cpuPerGib(current), cpuPerGib(release));
+      rig.report(atMost('Reader CPU per GiB over the release’s', share, isSmall ? 0.5 : 0.6));
+    },
+  };
+}
+
+const SHAPES: Readonly<Record<string, readonly [Layout, mib: number]>> = {
+  '200-byte batches': [{ ...MIXED, batchBytes: 200 }, 384],
+  '1 MiB batches': [uniform(16, 8 * MIB, { perObject: 8, batchBytes: MIB }), 512],
+  'A topic of one partition': [uniform(1, 4 * MIB), 512],
+};
+
+export const shapes: Scenario = {
+  name: 'shapes',
+  title: 'Other shapes of data',
+  method: 'The minimal client reads all partitions of a cold backlog of about 500 MiB.',
+  seconds: 20,
+  async run(rig) {
+    for (const [label, [layout, mib]] of Object.entries(SHAPES)) {
+      const { current, release } = await raceMinimal(rig, { layout, mib }, 2, label);
+      rig.report(noLower(`${label}: speed over the release’s`, speed(current), speed(release)));
     }
-    return rows;
+  },
+};
+
+export const longBacklog: Scenario = {
+  name: 'long-backlog',
+  title: 'Ten times the backlog',
+  method: `${OBJECTS} The minimal client reads 512 MiB, and on another reader 5 GiB.`,
+  seconds: 10,
+  async run(rig) {
+    const read = async (mib: number): Promise<Turns> => {
+      const backlog = await rig.loader.addTopic({ layout: BUSY_TOPIC, mib, age: 'cold' });
+      const course = { label: `${mib} MiB`, rounds: 1, profile: 'standard' } as const;
+      return (await rig.race({ current: CURRENT }, course, (server) => catchUp(server, backlog))).current;
+    };
+    const mib = rig.size(512, 64);
+    const [short, long] = [await read(mib), await read(10 * mib)];
+    rig.report(atLeast('Speed over the short backlog’s', ratio(speed(long), speed(short)), 0.9));
   },
 };

@@ -1,39 +1,52 @@
 import type { Scenario } from '../scenario.js';
-import { archive } from './archive.js';
-import { forwarding, realClients } from './beside-kafka.js';
-import { brownout } from './brownout.js';
+import { archiving } from './archiving.js';
+import { bystander } from './bystander.js';
 import { cached } from './cached.js';
-import { flatOut, group } from './catch-up.js';
-import { hotMisses } from './hot-misses.js';
-import { listOffsets } from './list-offsets.js';
-import { clouds, tracing } from './overheads.js';
-import { paced } from './paced.js';
-import { fleet, redisHit } from './redis.js';
-import { startUp } from './start-up.js';
-import { tailDuringBackfill, waiting } from './tailing.js';
-import { wide } from './wide.js';
-
-/** In the order in which they run and are reported. The last three share a Kafka broker. */
-export const SCENARIOS: readonly Scenario[] = [
-  hotMisses('stalls'),
-  hotMisses('standard'),
-  hotMisses('express'),
-  brownout,
-  paced,
-  flatOut('standard'),
-  flatOut('stalls'),
+import {
   group,
-  cached,
-  waiting,
-  tailDuringBackfill,
-  wide,
-  listOffsets,
-  startUp,
-  fleet,
-  redisHit,
-  clouds,
-  tracing,
-  realClients,
-  forwarding,
-  archive,
-];
+  groupWithLargeFetches,
+  longBacklog,
+  onePartition,
+  readerCpu,
+  shapes,
+  wholeTopic,
+} from './catch-up.js';
+import { forwarding, mixed } from './forwarding.js';
+import { backfill, fresh, woken } from './fresh.js';
+import { paced } from './paced.js';
+import { quota } from './quota.js';
+import { hotMisses, waste } from './seeks.js';
+import { connections, idle, wideTail } from './wide.js';
+
+/** In the order in which they run. The wide topics come last, because they stay on the broker and slow it. */
+export const SECTIONS: Readonly<Record<string, readonly Scenario[]>> = {
+  'Catching up': [
+    onePartition({ client: 'java', seconds: 12 }),
+    onePartition({ client: 'kafkajs', seconds: 16 }),
+    onePartition({ client: 'java', tls: true, seconds: 14 }),
+    wholeTopic({ client: 'java', seconds: 20 }),
+    wholeTopic({ client: 'kafkajs', seconds: 28 }),
+    wholeTopic({ client: 'java', tls: true, seconds: 28 }),
+    group({ client: 'java', seconds: 24 }),
+    group({ client: 'kafkajs', seconds: 28 }),
+    groupWithLargeFetches,
+    readerCpu('large'),
+    readerCpu('small'),
+    shapes,
+    longBacklog,
+    paced('standard'),
+    paced('stalls'),
+    waste,
+  ],
+  'Recent records': [
+    fresh,
+    woken,
+    backfill,
+    hotMisses('standard'),
+    hotMisses('stalls'),
+    cached(false),
+    cached(true),
+  ],
+  'The archive': [archiving(false), archiving(true)],
+  'Beside Apache Kafka': [forwarding, mixed, bystander, quota, idle, wideTail, connections],
+};

@@ -1,45 +1,173 @@
-import { BASELINE, DEFAULTS } from '../contenders.js';
-import { type Layout, MIXED, uniform } from '../data/layouts.js';
-import { atLeast, type Row, ratio } from '../rows.js';
+import { errorName, Fetch } from '@hedgerow/protocol';
+import { decodeFrame, frameOf, type Server, withConnection, withConnections } from '../client/connection.js';
+import { Consumer, FETCH_VERSION, fetchRequest, MAX_WAIT_MS } from '../client/consumer.js';
+import { commitEvery } from '../client/tail.js';
+import { type Contender, CURRENT } from '../contenders.js';
+import { createKafkaTopic, endOffsetsOf, type KafkaTopic, produce } from '../data/kafka-topics.js';
+import { brokerCores, type Figure, greatest, latency, rate, ratio } from '../figures.js';
+import type { Intake, Measurement } from '../measurement.js';
+import { PROMISED_MIB } from '../processes.js';
+import type { Rig } from '../rig.js';
+import { atMost, type Row } from '../rows.js';
 import type { Scenario } from '../scenario.js';
-import { MIB } from '../stats.js';
-import { loadCold, race, warmUpCold } from './backlogs.js';
+import { KIB, sum, times } from '../stats.js';
+import { nowMs, sleepUntil } from '../time.js';
+import { archiveAll } from './archives.js';
+import { javaOf } from './clients.js';
+import { tailWhileCommitting } from './fresh.js';
 
-const ORDINARY = 'Ordinary backlog';
-const TENFOLD = 'Ten times the backlog';
+type Turns = readonly Measurement[];
 
-const SHAPES: Readonly<Record<string, readonly [Layout, mib: number]>> = {
-  '200-byte batches': [{ ...MIXED, batchBytes: 200 }, 1024],
-  '1 MiB batches': [uniform(16, 8 * MIB, { perObject: 8, batchBytes: MIB }), 1024],
-  'A topic of 1 partition': [uniform(1, 4 * MIB), 1024],
-  'A topic of 5,000 partitions': [uniform(5000, 4 * MIB, { perObject: 64 }), 1024],
-  [ORDINARY]: [MIXED, 1024],
-  [TENFOLD]: [MIXED, 10_240],
+/** Each partition starts with one record, and every batch is one record of 1 KiB. */
+function wideTopic(rig: Rig): Promise<KafkaTopic> {
+  return rig.services.once('wide topic', async () => {
+    rig.progress('creating the wide topic');
+    const topic = await createKafkaTopic(rig.services, rig.size(8000, 800));
+    await withConnection(rig.broker, (connection) =>
+      produce(connection, topic.name, topic.partitions, rig.loader.batch(KIB)),
+    );
+    return topic;
+  });
+}
+
+const endOffsetsNow = (rig: Rig, { name, partitions }: KafkaTopic): Promise<number[]> =>
+  withConnection(rig.broker, (connection) => endOffsetsOf(connection, name, partitions));
+
+/** The same work straight to the broker, through a reader, and through a reader that has the topic archived. */
+async function compareWithKafka(
+  rig: Rig,
+  topic: KafkaTopic,
+  work: (server: Server) => Promise<Intake>,
+  rowsOf: (label: string, current: Turns, kafka: Turns) => Row[],
+): Promise<void> {
+  const course = { rounds: 1, profile: 'standard' } as const;
+  if (rig.includes('kafka')) {
+    // Otherwise the broker would compile its code in the baseline's turn, and be charged for that.
+    rig.progress('warming up the broker');
+    await work(rig.broker);
+  }
+  const { kafka } = await rig.race({ kafka: rig.broker }, course, work);
+  const archived = async (): Promise<Contender> => {
+    const bytes = sum(await endOffsetsNow(rig, topic)) * KIB;
+    return (await archiveAll(rig, { name: topic.name, bytes })).reader;
+  };
+  for (const label of ['Forwarded', 'Archived']) {
+    const reader = label === 'Archived' ? await archived() : CURRENT;
+    const { current } = await rig.race({ current: reader }, { ...course, label }, work);
+    rig.report(...rowsOf(label, current, kafka));
+  }
+}
+
+const brokerCpuRow = (label: string, current: Turns, kafka: Turns): Row =>
+  atMost(`${label}: the broker’s CPU over direct`, ratio(brokerCores(current), brokerCores(kafka)), 1.5);
+
+export const idle: Scenario = {
+  name: 'idle',
+  title: '2,000 idle consumers on 8,000 partitions',
+  method:
+    `Each minimal client makes 14 fetches of two partitions at their end, with a wait of ${MAX_WAIT_MS} ms. Their starts are ` +
+    'spread over one wait, and first fetches count. The archiver is not running meanwhile.',
+  seconds: 65,
+  async run(rig) {
+    const topic = await wideTopic(rig);
+    const endOffsets = await endOffsetsNow(rig, topic);
+    const [consumers, fetches] = rig.size([2000, 14], [200, 4]);
+    const wait = (server: Server): Promise<Intake> =>
+      withConnections(server, consumers, async (connections) => {
+        const startedAt = nowMs();
+        const latenciesMs: number[] = [];
+        const waits = connections.map(async (connection, place) => {
+          const consumer = new Consumer(connection);
+          for (const partition of [4 * place, 4 * place + 1])
+            consumer.seek(topic.name, partition, endOffsets[partition] ?? 0);
+          await sleepUntil(startedAt + (MAX_WAIT_MS * place) / consumers);
+          for (let count = 0; count < fetches; count++) {
+            const askedAt = nowMs();
+            await consumer.poll();
+            latenciesMs.push(nowMs() - askedAt);
+          }
+        });
+        await Promise.all(waits);
+        return { bytes: 0, latenciesMs };
+      });
+    await compareWithKafka(rig, topic, wait, (label, current, kafka) => [
+      atMost(`${label}: p99 over Kafka’s`, ratio(latency(current, 99), latency(kafka, 99)), 1.2),
+      brokerCpuRow(label, current, kafka),
+    ]);
+  },
 };
 
-export const wide: Scenario = {
-  name: 'wide',
-  title: 'Catch-up on other shapes of data, `standard`',
+const BUSY_PARTITIONS = 10;
+
+export const wideTail: Scenario = {
+  name: 'wide-tail',
+  title: 'A Java consumer on 5,000 partitions, ten busy',
   method:
-    'One consumer reads all partitions of a cold 1 GiB backlog flat out, to its end or for 2.5 s. Batches are 16 KiB ' +
-    'unless stated, and an index row covers a partition’s run of batches in an object.',
+    'Ten partitions each get 1 KiB every 50 ms for 6 s. Bytes are all that the consumer receives after its first records. ' +
+    'The broker’s CPU includes the consumer’s start and the producer. The archiver is not running meanwhile.',
+  seconds: 34,
   async run(rig) {
-    const readers = await rig.startReaders({ baseline: BASELINE, default: DEFAULTS });
-    await warmUpCold(rig, readers, 'standard');
-    const rows: Row[] = [];
-    const speeds = new Map<string, number>();
-    for (const [label, [layout, mib]] of Object.entries(SHAPES)) {
-      const results = await race(rig, label, readers, {
-        profile: 'standard',
-        rounds: rig.size(2, 1),
-        maxSeconds: rig.size(2.5, 0.5),
-        load: () => loadCold(rig, layout, mib / rig.size(1, 10)),
+    const java = await javaOf(rig);
+    const topic = await wideTopic(rig);
+    const [partitions, count] = rig.size([5000, 120], [500, 30]);
+    const job = { topic: topic.name, partitions, from: 'end', records: count * BUSY_PARTITIONS } as const;
+    const tail = (server: Server): Promise<Intake> =>
+      withConnection(rig.broker, async (producer) => {
+        const send = (): Promise<void> =>
+          produce(producer, topic.name, BUSY_PARTITIONS, rig.loader.batch(KIB));
+        const [{ laterBytes }] = await tailWhileCommitting(
+          (onPositioned) => java.read(server, job, onPositioned),
+          () => commitEvery({ count, intervalMs: 50, delayMs: 500 }, send),
+        );
+        return { bytes: laterBytes, latenciesMs: [] };
       });
-      speeds.set(label, results.default.mibPerSecond);
-      const gain = ratio(results.default.mibPerSecond, results.baseline.mibPerSecond, ' MiB/s');
-      rows.push(atLeast(`${label}: speed over the baseline’s`, gain, 1));
-    }
-    const kept = ratio(speeds.get(TENFOLD) ?? 0, speeds.get(ORDINARY) ?? 0, ' MiB/s');
-    return [...rows, atLeast(`${TENFOLD}: speed over the ordinary one’s`, kept, 0.9)];
+    const received = (turns: Turns): Figure =>
+      rate(
+        turns,
+        ' KiB',
+        ({ bytes }) => bytes / KIB,
+        () => 1,
+      );
+    await compareWithKafka(rig, topic, tail, (label, current, kafka) => [
+      atMost(`${label}: bytes to the client over direct`, ratio(received(current), received(kafka)), 1.5),
+      brokerCpuRow(label, current, kafka),
+    ]);
+  },
+};
+
+export const connections: Scenario = {
+  name: 'connections',
+  title: '1,500 connections on 2,000 partitions each',
+  method:
+    'All fetch an empty, served topic at the same moment, once, and stay connected. Every second one asks for a fetch ' +
+    'session (KIP-227).',
+  seconds: 25,
+  async run(rig) {
+    const [count, partitions] = rig.size([1500, 2000], [300, 400]);
+    const topic = await createKafkaTopic(rig.services, partitions);
+    await rig.services.inkless.createTopic(topic);
+    const fetchAll = (server: Server): Promise<Intake> =>
+      withConnections(server, count, async (all) => {
+        const starts = new Map(times(partitions, (partition) => [partition, 0] as const));
+        const request = fetchRequest(new Map([[topic.name, starts]]));
+        const [plain, opening] = [-1, 0].map((sessionEpoch) =>
+          frameOf(Fetch, FETCH_VERSION, { ...request, sessionEpoch }),
+        ) as [Buffer, Buffer];
+        const startedAt = nowMs();
+        const fetches = all.map(async (connection, place) => {
+          const frame = await connection.exchange(place % 2 === 0 ? plain : opening);
+          const { errorCode, responses } = decodeFrame(Fetch, FETCH_VERSION, frame);
+          const answers = responses[0]?.partitions ?? [];
+          const error = errorCode || answers.find((answer) => answer.errorCode)?.errorCode;
+          if (error) throw new Error(`A fetch failed with ${errorName(error)}`);
+          if (answers.length !== partitions) throw new Error(`An answer had ${answers.length} partitions`);
+          return nowMs() - startedAt;
+        });
+        return { bytes: 0, latenciesMs: await Promise.all(fetches) };
+      });
+    await rig.race({ current: CURRENT }, { rounds: 1, profile: 'standard' }, fetchAll);
+    rig.report(
+      atMost('The reader’s memory at its peak', greatest(rig.processes.peaksMib, ' MiB'), PROMISED_MIB),
+    );
   },
 };

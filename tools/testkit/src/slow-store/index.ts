@@ -39,4 +39,3 @@ export async function startSlowStore(options: SlowStoreOptions = {}): Promise<Sl
   const endpoint = `${tls ? 'https' : 'http'}://${LOOPBACK}:${port}`;
   return Object.assign(server, { endpoint, properties: (upstream?.propertiesVia ?? s3Properties)(endpoint) });
 }
-export { drawTiming } from './profiles.js';
