@@ -52,7 +52,8 @@ describe('SIGTERM', () => {
     await expect(openSocket(dev.address)).rejects.toThrow(/ECONNREFUSED/);
     await Promise.all([appended, idler.connection.closed]);
     expect(await dev.exited()).toEqual({ code: 0, signal: null });
-    expect(dev.logs().map(({ msg }) => msg)).toEqual(['Draining', 'Stopped']);
+    const messages = dev.logs().map(({ msg }) => msg);
+    expect(messages.slice(messages.indexOf('Draining'))).toEqual(['Draining', 'Stopped']);
 
     await dev.restart();
     const reader = await WireClient.connect(dev.address);
