@@ -6,7 +6,7 @@ import { startProducer } from './clients/producer.js';
 import { readWhole } from './clients/rereader.js';
 import { PATIENCE_MS, withWire } from './clients/wire.js';
 import type { Log } from './log.js';
-import { COLD_AFTER_MS, leaveOnlyInStore, type Rig, type Setup, startRig } from './rig.js';
+import { COLD_AFTER_MS, leaveOnlyInStore, portsInTurn, type Rig, type Setup, startRig } from './rig.js';
 
 const BACKLOG_RECORDS = 160;
 
@@ -22,8 +22,8 @@ export type Arena = Readonly<{
 export async function openArena(setup: Setup): Promise<Arena> {
   const rig = await startRig(setup);
   const checker = new Checker();
-  const stage = { seed: 0, port: rig.reader.port, checker, note: () => {} };
-  const backlog = await withWire(stage.port, (wire) => wire.createTopic('backlog'));
+  const stage = { seed: 0, nextPort: portsInTurn(rig), checker, slowdown: 1, note: () => {} };
+  const backlog = await withWire(stage.nextPort(), (wire) => wire.createTopic('backlog'));
   const producer = startProducer(stage, backlog, { pauseMs: 20, maxValueBytes: 12_000 });
   await eventually(() => checker.counts.acknowledged >= BACKLOG_RECORDS, PATIENCE_MS).finally(() =>
     producer.stop(),

@@ -12,7 +12,7 @@ const ALLOWANCES = {
   clientConnections: 0,
   /** Files, and sockets other than those of pools. */
   descriptors: 0,
-  /** To the store, PostgreSQL and Redis. They are kept for reuse, up to their pools' sizes. */
+  /** To the store, PostgreSQL and Redis, and the archiver's to brokers. They are kept for reuse, up to their pools' sizes. */
   pooledSockets: 64,
   readsInLanes: 0,
   waitingFetches: 0,
@@ -52,7 +52,9 @@ function descriptorsOf(
   return { descriptors: open.length - pooledSockets, pooledSockets };
 }
 
-async function probe(hedgerow: Hedgerow): Promise<Pick<Levels, 'heapBytes' | 'bufferBytes' | 'timers'>> {
+export async function probe(
+  hedgerow: Hedgerow,
+): Promise<Pick<Levels, 'heapBytes' | 'bufferBytes' | 'timers'>> {
   const { child } = hedgerow;
   const from = child.stdout.length;
   child.signal('SIGUSR2');
@@ -87,10 +89,13 @@ async function measure(hedgerow: Hedgerow, pooledPorts: readonly number[]): Prom
 export async function measureRig(rig: Rig): Promise<RigLevels> {
   const storePort = rig.store && Number(new URL(rig.store.endpoint).port);
   const pooledPorts = [storePort, rig.postgres?.port, rig.redis?.port].filter((port) => port !== undefined);
+  const brokerPorts = rig.archive?.kafka.brokers.map(({ port }) => port) ?? [];
   const measured = hedgerowsOf(rig).map(async ([name, hedgerow]) => [
     name,
     // A descriptor can close between being listed and being read.
-    await eventually(() => measure(hedgerow, pooledPorts)),
+    await eventually(() =>
+      measure(hedgerow, name === 'archiver' ? [...pooledPorts, ...brokerPorts] : pooledPorts),
+    ),
   ]);
   return Object.fromEntries(await Promise.all(measured));
 }

@@ -188,3 +188,41 @@ describe('a re-created topic', () => {
     expect(rules()).toEqual(['altered']);
   });
 });
+
+describe('a gap', () => {
+  it.each([
+    ['nobody has accepted', { start: 0, end: 0 }, ['false-out-of-range', 'skipped']],
+    ['is wider than what was accepted', { start: 2, end: 3 }, ['false-out-of-range', 'skipped']],
+    ['was accepted', { start: 1, end: 3 }, []],
+  ])('that %s', (_, lost, expected) => {
+    const { log, reading, records, rules } = history();
+    log.partition(0).lost = lost;
+    reading.delivered(0, records.slice(0, 1));
+    reading.outOfRange(0, 1);
+    reading.delivered(0, records.slice(3));
+    expect(rules()).toEqual(expected);
+  });
+});
+
+describe('transactions', () => {
+  it.each([
+    ['committed', [true], []],
+    ['committed', [false], ['skipped']],
+    ['aborted', [false], []],
+    ['aborted', [true], ['aborted-delivered']],
+    [undefined, [false, false], []],
+    [undefined, [true, false], ['skipped']],
+  ])('judges a record whose outcome is %s and whose readers got it: %j', (outcome, gotIt, expected) => {
+    const { checker, log, send, read, rules } = history(0);
+    log.transactional = true;
+    const [doubtful, later] = [0, 2].map((offset) => {
+      const { content, sent } = send(log, `key-${offset}`);
+      checker.place(sent, log, offset, 'its producer');
+      return { sent, record: { ...content, offset } };
+    });
+    for (const got of gotIt) read(log).delivered(0, [...(got ? [doubtful.record] : []), later.record]);
+    if (outcome) checker.transactionEnded([doubtful.sent], outcome);
+    checker.judgeTransactions(log);
+    expect(rules()).toEqual(expected);
+  });
+});

@@ -10,6 +10,7 @@ export type Rule =
   | 'out-of-order'
   | 'skipped'
   | 'missing'
+  | 'aborted-delivered'
   | 'false-out-of-range'
   | 'commit-jumped'
   | 'fatal-error'
@@ -27,7 +28,7 @@ const MAX_VIOLATIONS = 50;
 /** Judges the history as it happens, so that a long run keeps each record once and not each delivery. */
 export class Checker {
   readonly violations: Violation[] = [];
-  readonly counts = { acknowledged: 0, delivered: 0, commits: 0 };
+  readonly counts = { acknowledged: 0, delivered: 0, commits: 0, transactions: 0 };
   /** Once the store has sent wrong bytes, CORRUPT_MESSAGE is a true answer. */
   storeHasLied = false;
 
@@ -52,6 +53,30 @@ export class Checker {
     }
   }
 
+  transactionEnded(records: readonly Sent[], outcome: 'committed' | 'aborted'): void {
+    this.counts.transactions++;
+    for (const sent of records) {
+      sent.outcome = outcome;
+      if (outcome === 'aborted') continue;
+      const partition = sent.log.partition(sent.partition);
+      sent.acknowledged = true;
+      partition.end = Math.max(partition.end, (sent.offset ?? -1) + 1);
+      this.counts.acknowledged++;
+    }
+  }
+
+  /** Left to the end, since consumers can learn of an outcome before the producer does, or when it never does. */
+  judgeTransactions(log: Log): void {
+    for (const { key, partition, offset = -1, outcome, deliveredTo } of log.sent.values()) {
+      const record = `${key} at ${log.topic}-${partition}@${offset}`;
+      const passer = log.partition(partition).passedOver.get(offset);
+      if (deliveredTo && outcome === 'aborted')
+        this.fail('aborted-delivered', `${deliveredTo} got ${record}`);
+      else if (passer && (deliveredTo || outcome === 'committed'))
+        this.fail('skipped', `${passer} passed over the committed ${record}`);
+    }
+  }
+
   /** One record to an offset, and one offset to a record, whoever tells of it. */
   place(sent: Sent, log: Log, offset: number, witness: string): void {
     const { keys } = log.partition(sent.partition);
@@ -60,13 +85,15 @@ export class Checker {
     keys.set(offset, key);
     const told = `${witness} was told of ${sent.key} at ${log.topic}-${sent.partition}@${offset}`;
     if (key !== sent.key) this.fail('misplaced', `${told}, which holds ${key}`);
-    else if (sent.offset !== offset) this.fail('misplaced', `${told}, but it is at ${sent.offset}`);
+    // kafkajs insists on retries in a transaction, and can then store a batch twice.
+    else if (sent.offset !== offset && !log.transactional)
+      this.fail('misplaced', `${told}, but it is at ${sent.offset}`);
   }
 }
 
 /**
  * One way through a log: a consumer group's, or one pass of a plain client. Records may come again, as after a
- * rebalance, but none may be passed over. Logs have no gaps here, since nothing is compacted or transactional.
+ * rebalance, but none may be passed over, unless it was deleted, accepted as lost or aborted.
  */
 export class Reading {
   readonly #next = new Map<number, number>();
@@ -94,7 +121,8 @@ export class Reading {
       const due = this.#due(partition);
       this.#checkRecord(partition, record);
       if (offset <= previous) this.#fail('out-of-order', partition, `got ${offset} after ${previous}`);
-      else if (offset > Math.max(previous + 1, this.log.partition(partition).floor)) {
+      else if (this.log.transactional) this.#passOver(partition, offset);
+      else if (offset > this.log.partition(partition).firstKept(previous + 1)) {
         this.#fail('skipped', partition, `got ${offset} straight after ${previous}`);
       } else if (offset > due && !this.log.deleted) {
         this.#fail('skipped', partition, `got ${offset} when ${due} was due`);
@@ -125,9 +153,9 @@ export class Reading {
   }
 
   outOfRange(partition: number, offset: number): void {
-    const { floor } = this.log.partition(partition);
-    if (offset < floor || this.log.deleted) return;
-    this.#fail('false-out-of-range', partition, `was told so at ${offset}; the log starts by ${floor}`);
+    const known = this.log.partition(partition);
+    if (offset < known.firstKept(offset) || this.log.deleted) return;
+    this.#fail('false-out-of-range', partition, `was told so at ${offset}; the log starts by ${known.floor}`);
   }
 
   /** What the coordinator holds. Below 0 is no offset: kafkajs commits -2 when it resets. */
@@ -162,7 +190,15 @@ export class Reading {
   }
 
   #due(partition: number): number {
-    return Math.max(this.#next.get(partition) ?? 0, this.log.partition(partition).floor);
+    return this.log.partition(partition).firstKept(this.#next.get(partition) ?? 0);
+  }
+
+  #passOver(partition: number, until: number): void {
+    const { passedOver } = this.log.partition(partition);
+    for (let offset = this.#due(partition); offset < until; offset++) {
+      if (!passedOver.has(offset)) passedOver.set(offset, this.name);
+      this.#next.set(partition, offset + 1);
+    }
   }
 
   #checkRecord(partition: number, record: Delivered): void {
@@ -173,6 +209,7 @@ export class Reading {
     } else if (sent.digest !== digestOf(record)) {
       this.#fail('altered', partition, `${got} with other bytes than were sent`);
     } else if (sent.log.generation >= this.log.generation) {
+      sent.deliveredTo ??= this.name;
       // Whoever still reads a deleted topic by its name is given its successor.
       if (sent.acknowledged || !this.log.deleted)
         this.checker.place(sent, sent.log, record.offset, this.name);

@@ -13,6 +13,10 @@ export type Sent = {
   acknowledged: boolean;
   /** By its acknowledgement or its first delivery, whichever came first. */
   offset?: number;
+  /** Of its transaction, when its producer was told. */
+  outcome?: 'committed' | 'aborted';
+  /** Who first got it. */
+  deliveredTo?: string;
 };
 
 export function digestOf({ value, timestamp }: Content): string {
@@ -25,8 +29,18 @@ class PartitionLog {
   readonly batches = new Map<bigint, string>();
   /** Raised before a deletion is asked for: records below it may be gone. */
   floor = 0;
-  /** Just past the last acknowledged record. */
+  /** Just past the last acknowledged record; in a transactional log, the last committed one. */
   end = 0;
+  /** Set before a gap is accepted: its offsets may be passed over. The end is excluded. */
+  lost: Readonly<{ start: number; end: number }> = { start: 0, end: 0 };
+  /** In a transactional log, the offsets that somebody passed over, and who first did. */
+  readonly passedOver = new Map<number, string>();
+
+  /** The first offset from `offset` on that nobody has been allowed to delete or lose. */
+  firstKept(offset: number): number {
+    const from = Math.max(offset, this.floor);
+    return from >= this.lost.start && from < this.lost.end ? this.lost.end : from;
+  }
 }
 
 /** What clients know of one topic, from its creation to its deletion. */
@@ -36,6 +50,8 @@ export class Log {
   readonly sent: Map<string, Sent>;
   /** Set before its deletion is asked for. */
   deleted = false;
+  /** Written in transactions and read with `read_committed`, so markers and aborted records leave holes. */
+  transactional = false;
   readonly #partitions = PARTITIONS.map(() => new PartitionLog());
 
   constructor(

@@ -3,52 +3,88 @@ import { type Arena, openArena } from './arena.js';
 import { describeLevels, describeSeed, reportFailure, tabulateFaults } from './report.js';
 import { SETUPS, type Setup, stopRig } from './rig.js';
 import { runSeed } from './run-seed.js';
-import { type Step, setupOf } from './schedule.js';
+import { FAULTS, type Step, setupOf } from './schedule.js';
+import { runSimulation, SIMULATIONS, type Simulation } from './simulations.js';
 
-type Options = Readonly<{ seed: number; seeds: number; duration: number; setup?: Setup; plant?: boolean }>;
+type Options = Readonly<{
+  seed: number;
+  seeds: number;
+  duration: number;
+  jobs: number;
+  soak?: number;
+  simulate?: number;
+  setup?: Setup;
+  only?: string;
+  plant?: boolean;
+}>;
+
+type Tally = Readonly<{ steps: Step[]; failed: string[]; levels: string[] }>;
 
 function positive(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError('It must be a whole number from 1.');
   return Number(text);
 }
 
-async function campaign({
-  seed: firstSeed,
-  seeds: count,
-  duration,
-  setup,
-  plant = false,
-}: Options): Promise<boolean> {
-  const seeds = Array.from({ length: count }, (_, index) => firstSeed + index);
-  const setupFor = (seed: number): Setup => setup ?? setupOf(seed);
-  const needed = [...new Set(seeds.map(setupFor))];
-  console.log(`Starting ${needed.join(', ')}`);
-  const arenas = new Map<Setup, Arena>(
-    await Promise.all(needed.map(async (each) => [each, await openArena(each)] as const)),
-  );
-  const lastLevels = new Map<Setup, string>();
-  const steps: Step[] = [];
-  const failed: number[] = [];
+function faultName(text: string): string {
+  if (FAULTS.some(({ name }) => name.includes(text))) return text;
+  throw new InvalidArgumentError(`The faults are: ${FAULTS.map(({ name }) => name).join(', ')}.`);
+}
+
+/** One after another, on the same processes until a seed fails. */
+async function runSeeds(
+  setup: Setup,
+  seeds: readonly number[],
+  options: Options,
+  tally: Tally,
+): Promise<void> {
+  const { duration, soak, only, plant = false } = options;
+  const durationMs = soak ? soak * 60_000 : duration * 1000;
+  const length = soak ? `--soak ${soak}` : `--duration ${duration}`;
+  console.log(`Starting ${setup}`);
+  let arena: Arena | undefined;
+  let levels: string | undefined;
   for (const seed of seeds) {
-    const arena = arenas.get(setupFor(seed)) ?? (await openArena(setupFor(seed)));
-    arenas.set(arena.setup, arena);
-    const result = await runSeed(arena, seed, { durationMs: duration * 1000, plant });
-    steps.push(...result.steps);
+    arena ??= await openArena(setup);
+    const result = await runSeed(arena, seed, { durationMs, soak: soak !== undefined, plant, only });
+    tally.steps.push(...result.steps);
     console.log(describeSeed(arena, result));
     if (result.checker.violations.length === 0) {
-      lastLevels.set(arena.setup, `${arena.setup}\n${describeLevels(arena, result)}`);
+      levels = `${setup}\n${describeLevels(arena, result)}`;
       continue;
     }
-    failed.push(seed);
-    const flags = `--seed ${seed} --duration ${duration} --setup ${arena.setup}${plant ? ' --plant' : ''}`;
-    console.log(reportFailure(arena, result, `npm run campaign -- ${flags}`));
-    arenas.delete(arena.setup);
+    tally.failed.push(`seed ${seed}`);
+    const flags = `--seed ${seed} ${length} --setup ${setup}${only ? ` --only '${only}'` : ''}`;
+    console.log(reportFailure(arena, result, `npm run campaign -- ${flags}${plant ? ' --plant' : ''}`));
     await stopRig(arena.rig);
+    arena = undefined;
   }
-  await Promise.all([...arenas.values()].map(({ rig }) => stopRig(rig)));
+  if (arena) await stopRig(arena.rig);
+  if (levels) tally.levels.push(levels);
+}
+
+async function campaign(options: Options): Promise<boolean> {
+  const { seed: firstSeed, seeds: count, jobs, soak, simulate } = options;
+  const setup = options.setup ?? (soak ? 'archive' : undefined);
+  const seeds = Array.from({ length: count }, (_, index) => firstSeed + index);
+  const tally: Tally = { steps: [], failed: [], levels: [] };
+  const waiting = SETUPS.flatMap((each) => {
+    const own = seeds.filter((seed) => (setup ?? setupOf(seed)) === each);
+    return own.length > 0 ? [() => runSeeds(each, own, options, tally)] : [];
+  });
+  for (const name of Object.keys(SIMULATIONS) as Simulation[]) {
+    if (!simulate) break;
+    waiting.push(async () => {
+      if (!(await runSimulation(name, firstSeed, simulate))) tally.failed.push(`the ${name} simulation`);
+    });
+  }
+  const takeJobs = async (): Promise<void> => {
+    for (let job = waiting.shift(); job; job = waiting.shift()) await job();
+  };
+  await Promise.all(Array.from({ length: Math.min(jobs, waiting.length) }, takeJobs));
+  const { steps, failed, levels } = tally;
   const verdict =
-    failed.length === 0 ? `Passed: ${count} of ${count} seeds.` : `Failed seeds: ${failed.join(', ')}.`;
-  console.log(['', tabulateFaults(steps), '', ...lastLevels.values(), '', verdict].join('\n'));
+    failed.length === 0 ? `Passed: ${count} of ${count} seeds.` : `Failed: ${failed.join(', ')}.`;
+  console.log(['', tabulateFaults(steps), '', ...levels, '', verdict].join('\n'));
   return failed.length === 0;
 }
 
@@ -57,7 +93,15 @@ const options = new Command('npm run campaign --')
   .option('--seed <N>', 'the first seed', positive, 1)
   .option('--seeds <COUNT>', 'how many seeds to run, counting up', positive, 1)
   .option('--duration <S>', 'seconds of faults for each seed', positive, 6)
+  .addOption(
+    new Option('--soak <MINUTES>', 'one long, light run that reports whether the heap is flat')
+      .argParser(positive)
+      .conflicts(['duration', 'seeds']),
+  )
   .addOption(new Option('--setup <NAME>', 'in place of the one that each seed picks').choices(SETUPS))
+  .option('--simulate <COUNT>', 'also run this many seeds of the fetch and archive simulations', positive)
+  .option('--jobs <COUNT>', 'how many set-ups and simulations run side by side', positive, 2)
+  .option('--only <TEXT>', 'only the faults whose names hold this text', faultName)
   .option('--plant', 'delete acknowledged records behind the checker’s back: the run must fail')
   .parse()
   .opts<Options>();

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Arena } from './arena.js';
 import type { Levels } from './baseline.js';
+import type { HeapTrend } from './heap-watch.js';
 import { processesOf } from './rig.js';
 import type { SeedResult } from './run-seed.js';
 import { FAULTS, type Step } from './schedule.js';
@@ -15,16 +16,25 @@ const mebibytes = (bytes: number): string => `${(bytes / 2 ** 20).toFixed(0)} Mi
 const sum = (numbers: readonly number[]): number => numbers.reduce((total, each) => total + each, 0);
 
 export function describeSeed(
-  { setup }: Arena,
-  { seed, checker, steps, reads, elapsedMs }: SeedResult,
+  { setup, rig }: Arena,
+  { seed, checker, steps, work, heaps, elapsedMs }: SeedResult,
 ): string {
-  const { acknowledged, delivered, commits } = checker.counts;
+  const { acknowledged, delivered, commits, transactions } = checker.counts;
   const verdict = checker.violations.length === 0 ? 'passed' : 'FAILED';
   return (
     `Seed ${seed} (${setup}) ${verdict} in ${seconds(elapsedMs)}: ${steps.filter(({ struck }) => struck).length} faults hit, ` +
     `${acknowledged} records acknowledged, ${delivered} deliveries and ${commits} commits checked, ` +
-    `${reads.hot} hot and ${reads.cold} cold reads`
+    `${work.hot} hot and ${work.cold} cold reads` +
+    (rig.archive ? `, ${transactions} transactions, ${Math.round(work.mergedBytes / 1024)} KiB merged` : '') +
+    Object.entries(heaps)
+      .map(([name, trend]) => `\n  ${describeHeap(name, trend)}`)
+      .join('')
   );
+}
+
+function describeHeap(name: string, { quarters, isFlat }: HeapTrend): string {
+  const sizes = quarters.map((bytes) => (bytes / 2 ** 20).toFixed(1)).join(', ');
+  return `The ${name}'s heap is ${isFlat ? 'flat' : 'NOT flat'}: ${sizes} MiB in the four quarters of the run`;
 }
 
 export function describeLevels({ baseline }: Arena, { levels }: SeedResult): string {

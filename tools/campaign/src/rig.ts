@@ -3,7 +3,7 @@ import {
   type Database,
   eventually,
   type Hedgerow,
-  type KafkaBroker,
+  type KafkaCluster,
   type Metrics,
   type Postgres,
   type Properties,
@@ -20,16 +20,17 @@ import { PATIENCE_MS, withWire } from './clients/wire.js';
 import { type Log, PARTITIONS } from './log.js';
 import { createSmallDisk, type SmallDisk } from './small-disk.js';
 
-export const SETUPS = ['dev', 'archive', 'disk'] as const;
+/** The slowest first. */
+export const SETUPS = ['cluster', 'archive', 'dev', 'disk'] as const;
 export type Setup = (typeof SETUPS)[number];
 
 /** The processes of one set-up. */
 export type Rig = Readonly<{
-  reader: Hedgerow;
+  readers: readonly [Hedgerow, ...Hedgerow[]];
   store?: SlowStore;
   postgres?: Postgres;
   redis?: RedisServer;
-  archive?: Readonly<{ archiver: Hedgerow; broker: KafkaBroker; index: Database }>;
+  archive?: Readonly<{ archiver: Hedgerow; kafka: KafkaCluster; index: Database }>;
   disk?: SmallDisk;
 }>;
 
@@ -61,13 +62,13 @@ function start(command: 'dev' | 'serve' | 'archive', properties: Properties): Pr
 export async function startRig(setup: Setup): Promise<Rig> {
   if (setup === 'disk') {
     const disk = createSmallDisk();
-    return { disk, reader: await start('dev', { 'reader.data.dir': join(disk.path, 'data') }) };
+    return { disk, readers: [await start('dev', { 'reader.data.dir': join(disk.path, 'data') })] };
   }
-  const [store, postgres, redis, broker] = await Promise.all([
+  const [store, postgres, redis, kafka] = await Promise.all([
     startSlowStore({ profile: { firstByte: { medianMs: 3, sigma: 0.6 } } }),
     startPostgres({ local: true }),
     startRedis({ local: true }),
-    setup === 'archive' ? startBroker() : undefined,
+    setup === 'dev' ? undefined : startBrokers(setup === 'cluster' ? [1, 2, 3] : [1]),
   ]);
   const index = postgres.database();
   const shared: Properties = {
@@ -79,40 +80,62 @@ export async function startRig(setup: Setup): Promise<Rig> {
     'reader.redis.url': redis.url,
     'reader.redis.ttl.ms': 300,
   };
-  if (!broker) return { store, postgres, redis, reader: await start('dev', shared) };
+  if (!kafka) return { store, postgres, redis, readers: [await start('dev', shared)] };
 
   const archived: Properties = {
     ...shared,
-    'reader.bootstrap.servers': broker.address,
-    'reader.archive.topics': 'backlog,live-.*,reborn-.*',
+    'reader.bootstrap.servers': kafka.brokers.map(({ address }) => address).join(),
+    'reader.archive.topics': 'backlog,(live|reborn|transacted|lossy)-.*',
     'reader.archive.flush.ms': 150,
     'reader.archive.flush.bytes': 64 * 1024,
     'reader.archive.refresh.interval.ms': 500,
     'reader.archive.deleted.topic.grace.ms': 3000,
   };
   const archiver = await start('archive', archived);
-  return {
-    store,
-    postgres,
-    redis,
-    archive: { archiver, broker, index },
-    reader: await start('serve', archived),
+  const readers: [Hedgerow, ...Hedgerow[]] = [await start('serve', archived)];
+  if (setup === 'cluster') readers.push(await start('serve', archived));
+  return { store, postgres, redis, archive: { archiver, kafka, index }, readers };
+}
+
+function startBrokers(nodeIds: readonly number[]): Promise<KafkaCluster> {
+  const properties = {
+    'auto.create.topics.enable': false,
+    // A killed broker cannot register again until its session has ended.
+    'broker.session.timeout.ms': 4000,
+    'auto.leader.rebalance.enable': false,
+    'default.replication.factor': nodeIds.length,
+    'offsets.topic.replication.factor': nodeIds.length,
+    'transaction.state.log.replication.factor': nodeIds.length,
+    'transaction.abort.timed.out.transaction.cleanup.interval.ms': 500,
   };
+  return startKafka({ local: true, nodeIds, properties });
 }
 
-async function startBroker(): Promise<KafkaBroker> {
-  // A killed broker cannot register again until its session has ended.
-  const properties = { 'auto.create.topics.enable': false, 'broker.session.timeout.ms': 4000 };
-  return (await startKafka({ local: true, properties })).broker();
+/** A second process of a kind is `reader-2`, and so on. */
+function named<T>(kind: string, services: readonly (T | undefined)[] = []): [name: string, service: T][] {
+  return services.flatMap((service, index) =>
+    service ? [[index ? `${kind}-${index + 1}` : kind, service]] : [],
+  );
 }
 
-export function processesOf({ reader, archive, postgres, redis }: Rig): [name: string, service: Service][] {
-  const all = { reader, archiver: archive?.archiver, broker: archive?.broker, postgres, redis };
-  return Object.entries(all).flatMap(([name, service]) => (service ? [[name, service]] : []));
+export function hedgerowsOf({ readers, archive }: Rig): [name: string, hedgerow: Hedgerow][] {
+  return [...named('reader', readers), ...named('archiver', [archive?.archiver])];
 }
 
-export function hedgerowsOf({ reader, archive }: Rig): [name: string, hedgerow: Hedgerow][] {
-  return Object.entries(archive ? { reader, archiver: archive.archiver } : { reader });
+export function processesOf(rig: Rig): [name: string, service: Service][] {
+  const { archive, postgres, redis } = rig;
+  return [
+    ...hedgerowsOf(rig),
+    ...named('broker', archive?.kafka.brokers),
+    ...named('postgres', [postgres]),
+    ...named('redis', [redis]),
+  ];
+}
+
+/** Gives the readers' bootstrap ports in turn. */
+export function portsInTurn({ readers }: Rig): () => number {
+  let turn = 0;
+  return () => (readers[turn++ % readers.length] ?? readers[0]).port;
 }
 
 /** A kept-alive connection may close just as it is used again. */
@@ -134,19 +157,17 @@ async function archivedEnds(index: Database, { topicId }: Log): Promise<Map<numb
 
 /** As the broker's own retention would, drops from it what the archive has. Gives the partitions that lost any. */
 export async function expireOnBroker(
-  { broker, index }: NonNullable<Rig['archive']>,
+  { kafka, index }: NonNullable<Rig['archive']>,
   log: Log,
 ): Promise<number> {
   const ends = await eventually(() => archivedEnds(index, log), PATIENCE_MS);
-  await withWire(broker.port, async (wire) => {
+  await withWire(kafka.broker().port, async (wire) => {
     for (const [partition, end] of ends) await wire.deleteRecords(log.topic, partition, end);
   });
   return [...ends.values()].filter((end) => end > 0).length;
 }
 
-/** Beside Kafka, waits for the archiver and then leaves the archive with the only copy. */
-export async function leaveOnlyInStore({ archive }: Rig, log: Log): Promise<void> {
-  if (!archive) return;
+export async function untilArchived(archive: NonNullable<Rig['archive']>, log: Log): Promise<void> {
   await eventually(async () => {
     const ends = await archivedEnds(archive.index, log);
     const behind = PARTITIONS.filter((partition) => {
@@ -155,5 +176,11 @@ export async function leaveOnlyInStore({ archive }: Rig, log: Log): Promise<void
     });
     if (behind.length > 0) throw new Error(`The archiver never caught up on ${log.topic}-${behind[0]}.`);
   }, PATIENCE_MS);
+}
+
+/** Beside Kafka, waits for the archiver and then leaves the archive with the only copy. */
+export async function leaveOnlyInStore({ archive }: Rig, log: Log): Promise<void> {
+  if (!archive) return;
+  await untilArchived(archive, log);
   await expireOnBroker(archive, log);
 }

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { reasonOf, systemClock } from '@hedgerow/runtime';
+import type { Metrics } from '@hedgerow/testkit/services';
 import type { Arena } from './arena.js';
 import { excesses, measureRig, type RigLevels } from './baseline.js';
 import { Checker } from './checker.js';
@@ -8,76 +9,90 @@ import { readWhole } from './clients/rereader.js';
 import { withWire } from './clients/wire.js';
 import type { Scene } from './faults/fault.js';
 import { checkAlive } from './faults/processes.js';
+import { type HeapTrend, watchHeaps } from './heap-watch.js';
 import { Random } from './random.js';
-import { hedgerowsOf, leaveOnlyInStore, scrape } from './rig.js';
-import { planFaults, type Step } from './schedule.js';
+import { hedgerowsOf, leaveOnlyInStore, portsInTurn, scrape } from './rig.js';
+import { type Plan, planFaults, type Step } from './schedule.js';
 import { Workload } from './workload.js';
 
 const SETTLE_MS = 45_000;
 /** For faults that are late because earlier ones took longer than planned. */
 const OVERTIME_MS = 10_000;
 const PLANTED_LOSS = 10;
+const SOAK_SLOWDOWN = 5;
 /** A connection closed over an exception that nobody expected, or listeners that pile up. */
 const INTERNAL_ERROR = /^.*("cause":"internal"|MaxListenersExceededWarning).*$/m;
 
-export type SeedOptions = Readonly<{ durationMs: number; plant: boolean }>;
+export type SeedOptions = Plan & Readonly<{ plant: boolean }>;
 
 export type SeedResult = Readonly<{
   seed: number;
   checker: Checker;
   steps: readonly Step[];
   clientLog: readonly string[];
-  /** GETs of the reader's last process, by path. */
-  reads: Readonly<{ hot: number; cold: number }>;
+  /** GETs by path, and bytes merged, as the last process of each reader and archiver counted them. */
+  work: Readonly<{ hot: number; cold: number; mergedBytes: number }>;
   levels: RigLevels;
+  /** Of a soak, by the name of the process. */
+  heaps: Readonly<Record<string, HeapTrend>>;
   elapsedMs: number;
 }>;
 
-export async function runSeed(
-  arena: Arena,
-  seed: number,
-  { durationMs, plant }: SeedOptions,
-): Promise<SeedResult> {
+export async function runSeed(arena: Arena, seed: number, options: SeedOptions): Promise<SeedResult> {
+  const { durationMs, plant, soak } = options;
   const { rig, backlog } = arena;
   const startedAt = systemClock.now();
   const checker = new Checker();
   const clientLog: string[] = [];
   const note = (line: string): void => void clientLog.push(`${new Date().toISOString()} ${line}`);
-  const stage: Stage = { seed, port: rig.reader.port, checker, note };
-  const lanes = planFaults(seed, durationMs, rig);
-  const reads = { hot: 0, cold: 0 };
+  const stage: Stage = {
+    seed,
+    nextPort: portsInTurn(rig),
+    checker,
+    slowdown: soak ? SOAK_SLOWDOWN : 1,
+    note,
+  };
+  const lanes = planFaults(seed, rig, options);
+  let work = { hot: 0, cold: 0, mergedBytes: 0 };
   let levels: RigLevels = {};
+  let heaps: SeedResult['heaps'] = {};
   try {
-    const readsSince = await countReads(arena);
+    const workSince = await countWork(arena);
     // Acknowledged records vanish, and the checker is not told.
-    if (plant) await withWire(stage.port, (wire) => wire.deleteRecords(backlog.topic, 0, PLANTED_LOSS));
-    const workload = await Workload.start(stage, backlog);
+    if (plant) await withWire(stage.nextPort(), (wire) => wire.deleteRecords(backlog.topic, 0, PLANTED_LOSS));
+    const workload = await Workload.start(stage, backlog, rig.archive !== undefined);
     try {
       await workload.untilReading();
-      await injectAll(lanes, durationMs, { stage, rig, workload, backlog });
+      const faults = injectAll(lanes, durationMs, { stage, rig, workload, backlog });
+      if (soak) heaps = await watchHeaps(rig, durationMs, faults);
+      else await faults;
       checkAlive(rig, checker);
       await workload.drain();
     } finally {
       await workload.stop();
     }
-    Object.assign(reads, await readsSince());
-    for (const log of [workload.live, workload.reborn]) {
-      if (checker.violations.length > 0) break;
+    for (const log of [workload.live, workload.reborn, workload.transacted]) {
+      if (!log || checker.violations.length > 0) break;
       await leaveOnlyInStore(rig, log);
       await readWhole(stage, log);
-      await withWire(stage.port, (wire) => wire.deleteTopic(log));
+      await withWire(stage.nextPort(), (wire) => wire.deleteTopic(log));
     }
+    if (workload.transacted) checker.judgeTransactions(workload.transacted);
+    work = await workSince();
     if (checker.violations.length === 0) levels = await settle(arena, checker);
   } catch (error) {
     checker.fail('stuck', reasonOf(error));
   }
   checkAlive(rig, checker);
+  for (const [name, { isFlat }] of Object.entries(heaps)) {
+    if (!isFlat) checker.fail('leak', `the ${name}'s heap is not flat`);
+  }
   for (const [name, hedgerow] of hedgerowsOf(rig)) {
     const [line] = hedgerow.stderr().match(INTERNAL_ERROR) ?? [];
     if (line) checker.fail('internal-error', `the ${name} logged ${line}`);
   }
   const steps = lanes.flat().sort((a, b) => a.plannedMs - b.plannedMs);
-  return { seed, checker, steps, clientLog, reads, levels, elapsedMs: systemClock.now() - startedAt };
+  return { seed, checker, steps, clientLog, work, levels, heaps, elapsedMs: systemClock.now() - startedAt };
 }
 
 async function injectAll(
@@ -111,19 +126,26 @@ async function injectAll(
   if (checker.violations.length === 0) await until(durationMs);
 }
 
-/** Counters start again with the process, so a kill hides the reads before it. */
-async function countReads({ rig: { reader } }: Arena): Promise<() => Promise<SeedResult['reads']>> {
-  const { pid } = reader;
-  const before = await scrape(reader);
+/** Counters start again with the process, so a kill hides the work before it. */
+async function countWork({ rig }: Arena): Promise<() => Promise<SeedResult['work']>> {
+  const scrapeAll = async (): Promise<Map<number, Metrics>> =>
+    new Map(
+      await Promise.all(hedgerowsOf(rig).map(async ([, each]) => [each.pid, await scrape(each)] as const)),
+    );
+  const before = await scrapeAll();
   return async () => {
-    const after = await scrape(reader);
-    const rise = (path: string): number => {
-      const [first = 0, last = 0] = [before, after].map(({ sum }) =>
-        sum('hedgerow_store_requests_total', { path }),
+    const after = [...(await scrapeAll())];
+    const rise = (name: string, labels?: Record<string, string>): number =>
+      after.reduce(
+        (total, [pid, { sum }]) => total + sum(name, labels) - (before.get(pid)?.sum(name, labels) ?? 0),
+        0,
       );
-      return reader.pid === pid ? last - first : last;
+    const reads = (path: string): number => rise('hedgerow_store_requests_total', { path });
+    return {
+      hot: reads('hot'),
+      cold: reads('cold'),
+      mergedBytes: rise('hedgerow_archive_merged_bytes_total'),
     };
-    return { hot: rise('hot'), cold: rise('cold') };
   };
 }
 

@@ -5,17 +5,26 @@ const rigWith = (...parts: (keyof Rig)[]) => Object.fromEntries(parts.map((part)
 const everything = rigWith('store', 'postgres', 'redis', 'archive', 'disk');
 
 it('gives the same schedule for the same seed, and another for another', () => {
-  expect(planFaults(7, 6000, everything)).toEqual(planFaults(7, 6000, everything));
-  expect(planFaults(8, 6000, everything)).not.toEqual(planFaults(7, 6000, everything));
+  expect(planFaults(7, everything, { durationMs: 6000 })).toEqual(
+    planFaults(7, everything, { durationMs: 6000 }),
+  );
+  expect(planFaults(8, everything, { durationMs: 6000 })).not.toEqual(
+    planFaults(7, everything, { durationMs: 6000 }),
+  );
 });
 
 it('plans only what the set-up has the parts for', () => {
-  const steps = planFaults(1, 60_000, rigWith('disk')).flat();
+  const steps = planFaults(1, rigWith('disk'), { durationMs: 60_000 }).flat();
   expect(new Set(steps.map(({ fault }) => fault.needs))).toEqual(new Set([undefined, 'disk']));
 });
 
-it('uses every fault in a long run, and lets leaks build up after the first quarter', () => {
-  const steps = planFaults(1, 1_200_000, everything).flat();
-  expect(new Set(steps.map(({ fault }) => fault))).toEqual(new Set(FAULTS));
-  expect(steps.filter(({ fault, plannedMs }) => fault.hidesLeaks && plannedMs > 300_000)).toEqual([]);
+it("uses every fault in a long run, but a soak spares Hedgerow's processes", () => {
+  const used = (soak) =>
+    new Set(
+      planFaults(1, everything, { durationMs: 1_200_000, soak }).flatMap((lane) =>
+        lane.map(({ fault }) => fault),
+      ),
+    );
+  expect(used(false)).toEqual(new Set(FAULTS));
+  expect(used(true)).toEqual(new Set(FAULTS.filter(({ hidesLeaks }) => !hidesLeaks)));
 });

@@ -12,6 +12,16 @@ export const FAULTS: readonly Fault[] = LANES.flat();
 
 /** Later faults are further apart, or clients would get little done in a long run. */
 const DENSE_MS = 10_000;
+/** The longest pause after a fault, as a multiple of the time that it takes. */
+const SPACING = { dense: 0.5, later: 4, soak: 12 };
+
+export type Plan = Readonly<{
+  durationMs: number;
+  /** Only the faults whose names hold this text. */
+  only?: string;
+  /** Spares Hedgerow's processes, so that leaks can build up, and goes easy on the machine. */
+  soak?: boolean;
+}>;
 
 export type Step = {
   readonly fault: Fault;
@@ -22,28 +32,40 @@ export type Step = {
   struck?: number;
 };
 
+const SETUP_CYCLE = [
+  'cluster',
+  'dev',
+  'archive',
+  'disk',
+  'dev',
+  'archive',
+  'dev',
+  'cluster',
+  'disk',
+  'archive',
+] as const;
+
 export function setupOf(seed: number): Setup {
-  if (seed % 5 === 3) return 'disk';
-  return seed % 5 === 2 || seed % 5 === 0 ? 'archive' : 'dev';
+  return SETUP_CYCLE[seed % SETUP_CYCLE.length] ?? 'dev';
 }
 
-/** One list of steps for each lane. A longer run spares Hedgerow's processes after its first quarter. */
-export function planFaults(seed: number, durationMs: number, rig: Rig): Step[][] {
-  const lastKillMs = Math.max(durationMs / 4, 4000);
+/** One list of steps for each lane. */
+export function planFaults(seed: number, rig: Rig, { durationMs, only = '', soak }: Plan): Step[][] {
   return LANES.map((lane, index) => {
     const random = new Random(seed, `lane ${index}`);
     const steps: Step[] = [];
     let deck: Fault[] = [];
     for (let plannedMs = random.between(200, 900); plannedMs < durationMs; ) {
-      const isPossible = ({ needs, hidesLeaks }: Fault): boolean =>
-        (!needs || rig[needs] !== undefined) && !(hidesLeaks && plannedMs > lastKillMs);
+      const isPossible = ({ name, needs, hidesLeaks }: Fault): boolean =>
+        name.includes(only) && (!needs || rig[needs] !== undefined) && !(hidesLeaks && soak);
       // Every kind comes once before any comes twice.
       deck = (deck.some(isPossible) ? deck : lane).filter(isPossible);
       if (deck.length === 0) break;
       const fault = random.pick(deck);
       deck = deck.filter((other) => other !== fault);
       steps.push({ fault, plannedMs });
-      plannedMs += fault.takesMs + random.between(0, fault.takesMs * (plannedMs < DENSE_MS ? 0.5 : 4));
+      const spacing = SPACING[soak ? 'soak' : plannedMs < DENSE_MS ? 'dense' : 'later'];
+      plannedMs += fault.takesMs + random.between(0, fault.takesMs * spacing);
     }
     return steps;
   });

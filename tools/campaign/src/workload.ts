@@ -3,7 +3,7 @@ import { eventually } from '@hedgerow/testkit/services';
 import type { Actor, Stage } from './clients/actor.js';
 import { Group } from './clients/group.js';
 import { type Pace, startProducer } from './clients/producer.js';
-import { startRereader } from './clients/rereader.js';
+import { startFollower, startRereader } from './clients/rereader.js';
 import { PATIENCE_MS, withWire } from './clients/wire.js';
 import type { Log } from './log.js';
 
@@ -13,11 +13,12 @@ const NAME_SETTLES_MS = 150;
 
 type Generation = Readonly<{ log: Log; producer: Actor; group: Group }>;
 
-/** One seed's clients, on three topics: one that is trimmed, one that is re-created, and the old backlog. */
+/** One seed's clients, on a topic that is trimmed, one that is re-created, the old backlog and, beside Kafka, one of transactions. */
 export class Workload {
   readonly #liveProducer: Actor;
   readonly #groups: Group[];
-  readonly #rereaders: Actor[];
+  /** The plain clients, and the producers of transactions. */
+  readonly #others: Actor[];
   #reborn: Generation;
 
   private constructor(
@@ -25,6 +26,7 @@ export class Workload {
     readonly live: Log,
     reborn: Log,
     backlog: Log,
+    readonly transacted: Log | null,
   ) {
     this.#liveProducer = startProducer(stage, live, PACE);
     this.#reborn = this.#startGeneration(reborn);
@@ -34,13 +36,24 @@ export class Workload {
       new Group(stage, `catching-up-${stage.seed}`, backlog, { pauseMs: 100 }),
     ];
     const logs = [() => live, () => this.reborn, () => backlog];
-    this.#rereaders = logs.map((currentLog) => startRereader(stage, currentLog));
+    this.#others = logs.map((currentLog) => startRereader(stage, currentLog));
+    if (!transacted) return;
+    // Two, so that transactions interleave. kafkajs then lets aborted records through, even from Kafka: hence no group.
+    const producers = ['a', 'b'].map((label) => startProducer(stage, transacted, PACE, label));
+    this.#others.push(
+      ...producers,
+      startFollower(stage, transacted),
+      startRereader(stage, () => transacted),
+    );
   }
 
-  static start(stage: Stage, backlog: Log): Promise<Workload> {
-    return withWire(stage.port, async (wire) => {
+  static start(stage: Stage, backlog: Log, hasTransactions: boolean): Promise<Workload> {
+    return withWire(stage.nextPort(), async (wire) => {
       const live = await wire.createTopic(`live-${stage.seed}`);
-      return new Workload(stage, live, await wire.createTopic(`reborn-${stage.seed}`), backlog);
+      const reborn = await wire.createTopic(`reborn-${stage.seed}`);
+      const transacted = hasTransactions ? await wire.createTopic(`transacted-${stage.seed}`) : null;
+      if (transacted) transacted.transactional = true;
+      return new Workload(stage, live, reborn, backlog, transacted);
     });
   }
 
@@ -61,7 +74,7 @@ export class Workload {
   async recreateTopic(): Promise<void> {
     const { log, producer, group } = this.#reborn;
     await producer.stop();
-    const successor = await withWire(this.stage.port, async (wire) => {
+    const successor = await withWire(this.stage.nextPort(), async (wire) => {
       await wire.deleteTopic(log);
       return wire.createTopic(log.topic, log);
     });
@@ -75,7 +88,7 @@ export class Workload {
     const { violations } = this.stage.checker;
     const groups = [...this.#groups, this.#reborn.group];
     for (const group of groups) group.pauseMs = 0;
-    await this.#stopAll([this.#liveProducer, this.#reborn.producer, ...this.#rereaders]);
+    await this.#stopAll([this.#liveProducer, this.#reborn.producer, ...this.#others]);
     const caughtUp = (): boolean => groups.every(({ reading }) => reading.behind().length === 0);
     await eventually(() => caughtUp() || violations.length > 0, PATIENCE_MS).catch(() => {
       for (const { reading } of groups) reading.finish();
@@ -84,7 +97,7 @@ export class Workload {
 
   stop(): Promise<void> {
     const { producer, group } = this.#reborn;
-    return this.#stopAll([this.#liveProducer, producer, group, ...this.#groups, ...this.#rereaders]);
+    return this.#stopAll([this.#liveProducer, producer, group, ...this.#groups, ...this.#others]);
   }
 
   #startGeneration(log: Log): Generation {

@@ -4,9 +4,11 @@ import type { Checker } from '../checker.js';
 
 export type Stage = Readonly<{
   seed: number;
-  /** The reader's bootstrap port. */
-  port: number;
+  /** A reader's bootstrap port. Where there are several readers, each call gives the next one's. */
+  nextPort: () => number;
   checker: Checker;
+  /** Multiplies the clients' pauses. */
+  slowdown: number;
   /** Adds to the clients' log. */
   note: (line: string) => void;
 }>;

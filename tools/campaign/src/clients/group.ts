@@ -31,7 +31,7 @@ export class Group {
   ) {
     this.reading = new Reading(stage.checker, groupId, log);
     this.pauseMs = pauseMs;
-    const wire = new Wire(stage.port);
+    const wire = new Wire(stage.nextPort());
     this.#actors = [
       ...Array.from({ length: members }, () => new Actor(groupId, stage, (stop) => this.#runMember(stop))),
       new Actor(
@@ -48,14 +48,14 @@ export class Group {
   }
 
   async #runMember(stop: AbortSignal): Promise<void> {
-    const client = new KafkajsClient(this.stage.port, (partition, offset) =>
+    const client = new KafkajsClient(this.stage.nextPort(), (partition, offset) =>
       this.reading.outOfRange(partition, offset),
     );
     const consumer = client.kafka.consumer({
       groupId: this.groupId,
       allowAutoTopicCreation: false,
       maxBytesPerPartition: 32 * 1024,
-      maxWaitTimeInMs: 200,
+      maxWaitTimeInMs: 200 * this.stage.slowdown,
       heartbeatInterval: 300,
       sessionTimeout: 3000,
       rebalanceTimeout: 3000,
@@ -100,11 +100,17 @@ export class Group {
 
   async #pollCommits(wire: Wire): Promise<void> {
     const asked = [{ name: this.reading.log.topic, partitionIndexes: [...PARTITIONS] }];
-    const { topics, errorCode } = await wire.ask(OffsetFetch, 5, { groupId: this.groupId, topics: asked });
+    const request = { groupId: this.groupId, topics: asked };
+    const { topics, errorCode } = await wire.ask(
+      OffsetFetch,
+      5,
+      request,
+      await wire.coordinatorOf(this.groupId),
+    );
     for (const found of topics.flatMap(({ partitions }) => partitions)) {
       if (errorCode !== ErrorCode.NONE || found.errorCode !== ErrorCode.NONE) continue;
       this.reading.committed(found.partitionIndex, Number(found.committedOffset));
     }
-    await sleep(COMMIT_POLL_MS);
+    await sleep(COMMIT_POLL_MS * this.stage.slowdown);
   }
 }

@@ -7,6 +7,7 @@ import {
   ErrorCode,
   errorName,
   type Fetch,
+  FindCoordinator,
   KafkaConnection,
   ListOffsets,
   Metadata,
@@ -47,46 +48,80 @@ function expectCode(code: number | undefined, ...others: number[]): void {
   if (code !== ErrorCode.NONE && !others.includes(code)) throw new Error(errorName(code));
 }
 
-/** A client of a one-broker cluster that shows every answer as it came. It keeps its connection while it can. */
+/** A client that shows every answer as it came. It keeps its connections while it can. */
 export class Wire {
-  #connection: KafkaConnection | undefined;
+  readonly #connections = new Map<number, KafkaConnection>();
 
-  constructor(private readonly port: number) {}
+  constructor(private readonly bootstrapPort: number) {}
 
-  async ask<A extends Api>(api: A, version: number, body: RequestInputOf<A>): Promise<ResponseOf<A>> {
-    if (!this.#connection || this.#connection.isClosed) {
-      this.#connection = new KafkaConnection(openSocket(this.port), { clock: systemClock });
+  async ask<A extends Api>(
+    api: A,
+    version: number,
+    body: RequestInputOf<A>,
+    port: number = this.bootstrapPort,
+  ): Promise<ResponseOf<A>> {
+    let connection = this.#connections.get(port);
+    if (!connection || connection.isClosed) {
+      connection = new KafkaConnection(openSocket(port), { clock: systemClock });
+      this.#connections.set(port, connection);
     }
-    return (await this.#connection.request(api, version, body, REQUEST_TIMEOUT_MS)).body;
+    return (await connection.request(api, version, body, REQUEST_TIMEOUT_MS)).body;
   }
 
   close(): void {
-    this.#connection?.destroy();
+    for (const connection of this.#connections.values()) connection.destroy();
+  }
+
+  /** The port of each partition's leader, by partition. */
+  async leadersOf(name: string): Promise<number[]> {
+    const { brokers, topics } = await this.#describe(name);
+    expectCode(topics[0]?.errorCode);
+    return PARTITIONS.map((partition) => {
+      const leaderId = topics[0]?.partitions.find((each) => each.partitionIndex === partition)?.leaderId;
+      const leader = brokers.find(({ nodeId }) => nodeId === leaderId);
+      if (!leader) throw new Error(`${name}-${partition} has no leader.`);
+      return leader.port;
+    });
+  }
+
+  async coordinatorOf(groupId: string): Promise<number> {
+    const { errorCode, port } = await this.ask(FindCoordinator, 2, { key: groupId });
+    expectCode(errorCode);
+    return port;
   }
 
   async earliest(name: string): Promise<Map<number, number>> {
-    const asked = PARTITIONS.map((partitionIndex) => ({ partitionIndex, timestamp: EARLIEST }));
-    const { topics } = await this.ask(ListOffsets, 7, { topics: [{ name, partitions: asked }] });
-    const partitions = topics.flatMap((topic) => topic.partitions);
-    for (const { errorCode } of partitions) expectCode(errorCode);
-    return new Map(partitions.map(({ partitionIndex, offset }) => [partitionIndex, Number(offset)]));
+    const offsets = new Map<number, number>();
+    for (const [partitionIndex, port] of (await this.leadersOf(name)).entries()) {
+      const topics = [{ name, partitions: [{ partitionIndex, timestamp: EARLIEST }] }];
+      const found = (await this.ask(ListOffsets, 7, { topics }, port)).topics[0]?.partitions[0];
+      expectCode(found?.errorCode);
+      offsets.set(partitionIndex, Number(found?.offset));
+    }
+    return offsets;
   }
 
+  /** Resolves once every broker knows the topic. */
   createTopic(name: string, predecessor?: Log): Promise<Log> {
     const topic = {
       name,
       numPartitions: PARTITIONS.length,
-      replicationFactor: 1,
+      replicationFactor: -1,
       assignments: [],
       configs: [],
     };
     return eventually(async () => {
       const created = await this.ask(CreateTopics, 5, { topics: [topic] });
       expectCode(created.topics[0]?.errorCode, ErrorCode.TOPIC_ALREADY_EXISTS);
-      const request = { topics: [{ name, topicId: ZERO_UUID }], allowAutoTopicCreation: false };
-      const [found] = (await this.ask(Metadata, 12, request)).topics;
-      expectCode(found?.errorCode);
-      return !!found && found.topicId !== predecessor?.topicId && new Log(name, found.topicId, predecessor);
+      const topicIds = new Set<string | undefined>();
+      for (const { port } of (await this.#describe(name)).brokers) {
+        const [found] = (await this.#describe(name, port)).topics;
+        expectCode(found?.errorCode);
+        topicIds.add(found?.topicId);
+      }
+      const [topicId] = topicIds;
+      const isNew = topicIds.size === 1 && topicId !== undefined && topicId !== predecessor?.topicId;
+      return isNew && new Log(name, topicId, predecessor);
     }, PATIENCE_MS);
   }
 
@@ -103,9 +138,19 @@ export class Wire {
   deleteRecords(name: string, partitionIndex: number, offset: number): Promise<void> {
     const topics = [{ name, partitions: [{ partitionIndex, offset: BigInt(offset) }] }];
     return eventually(async () => {
-      const response = await this.ask(DeleteRecords, 2, { topics, timeoutMs: REQUEST_TIMEOUT_MS });
+      const port = (await this.leadersOf(name))[partitionIndex];
+      const response = await this.ask(DeleteRecords, 2, { topics, timeoutMs: REQUEST_TIMEOUT_MS }, port);
       expectCode(response.topics[0]?.partitions[0]?.errorCode);
     }, PATIENCE_MS);
+  }
+
+  #describe(name: string, port?: number): Promise<ResponseOf<typeof Metadata>> {
+    return this.ask(
+      Metadata,
+      12,
+      { topics: [{ name, topicId: ZERO_UUID }], allowAutoTopicCreation: false },
+      port,
+    );
   }
 }
 

@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { encodeRequest, Fetch } from '@hedgerow/protocol';
 import { systemClock } from '@hedgerow/runtime';
-import { FETCH_VERSION, fetchRequest, openSocket, PATIENCE_MS } from '../clients/wire.js';
+import { FETCH_VERSION, fetchRequest, openSocket, PATIENCE_MS, withWire } from '../clients/wire.js';
 import { PARTITIONS } from '../log.js';
 import type { Fault, Scene } from './fault.js';
 
@@ -30,7 +30,12 @@ function clientFault(
     strikes: 'connections',
     takesMs,
     async inject(scene) {
-      const socket = openSocket(scene.stage.port);
+      const { stage, backlog } = scene;
+      const [port] = await withWire(stage.nextPort(), (wire) => wire.leadersOf(backlog.topic)).catch(
+        () => [],
+      );
+      if (port === undefined) return 0;
+      const socket = openSocket(port);
       await new Promise((resolve) => socket.once('connect', resolve).once('close', resolve));
       if (socket.destroyed) return 0;
       await misbehave(socket, scene).finally(() => socket.destroy());

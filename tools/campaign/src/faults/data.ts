@@ -13,7 +13,7 @@ export const DATA_FAULTS: readonly Fault[] = [
       const known = live.partition(partition);
       const removed = random.between(0, known.end - known.floor);
       known.floor += removed;
-      await withWire(stage.port, (wire) => wire.deleteRecords(live.topic, partition, known.floor));
+      await withWire(stage.nextPort(), (wire) => wire.deleteRecords(live.topic, partition, known.floor));
       return removed;
     },
   },
@@ -23,7 +23,13 @@ export const DATA_FAULTS: readonly Fault[] = [
     strikes: 'partitions',
     needs: 'archive',
     takesMs: 1000,
-    inject: async ({ rig: { archive }, workload }) => (archive ? expireOnBroker(archive, workload.live) : 0),
+    inject: async ({ rig: { archive }, workload }) => {
+      let partitions = 0;
+      for (const log of [workload.live, workload.transacted]) {
+        if (archive && log) partitions += await expireOnBroker(archive, log);
+      }
+      return partitions;
+    },
   },
   {
     name: 'data: topic re-created',

@@ -36,13 +36,15 @@ const kill: Upset = async (service, { rig, stage }) => {
  * the next restart. That is no fault of the reader's, so the coordinator is tried at the broker itself.
  */
 const killBroker: Upset = async (service, scene) => {
-  const port = scene.rig.archive?.broker.port ?? 0;
+  const port = scene.rig.archive?.kafka.broker().port ?? 0;
   const topics = [{ name: scene.backlog.topic, partitions: [{ partitionIndex: 0, committedOffset: 0n }] }];
   const from = service.output().length;
   const isBroken = (): boolean => service.output().includes('is out of sync with the underlying log', from);
   await kill(service, scene);
   await eventually(async () => {
-    const reply = await withWire(port, (wire) => wire.ask(OffsetCommit, 7, { groupId: 'probe', topics }));
+    const reply = await withWire(port, async (wire) =>
+      wire.ask(OffsetCommit, 7, { groupId: 'probe', topics }, await wire.coordinatorOf('probe')),
+    );
     return reply.topics[0]?.partitions[0]?.errorCode === ErrorCode.NONE || isBroken();
   }, PATIENCE_MS);
   if (isBroken()) await killBroker(service, scene);
@@ -73,7 +75,10 @@ function upsetting(part: 'postgres' | 'redis', upset: Upset): Pick<Fault, 'needs
     needs: part,
     strikes,
     async inject(scene) {
-      const { reader, [part]: service } = scene.rig;
+      const {
+        readers: [reader],
+        [part]: service,
+      } = scene.rig;
       const count = async (): Promise<number> => (await scrape(reader)).sum(metric, { outcome });
       return service ? riseOf(count, () => upset(service, scene)) : 0;
     },
@@ -85,9 +90,9 @@ function killing(name: string, upset: Upset = kill): Pick<Fault, 'name' | 'strik
     name: `${name}: kill -9`,
     strikes: 'processes',
     async inject(scene) {
-      const victims = processesOf(scene.rig).filter(([each]) => each === name);
-      for (const [, service] of victims) await upset(service, scene);
-      return victims.length;
+      const victims = processesOf(scene.rig).filter(([each]) => each.startsWith(name));
+      await upset(scene.random.pick(victims)[1], scene);
+      return 1;
     },
   };
 }
@@ -105,7 +110,14 @@ export const PROCESS_FAULTS: readonly Fault[] = [
     strikes: 'failed sends',
     needs: 'disk',
     takesMs: 1500,
-    inject: ({ rig: { disk, reader }, workload, random }) =>
+    inject: ({
+      rig: {
+        disk,
+        readers: [reader],
+      },
+      workload,
+      random,
+    }) =>
       riseOf(
         () => workload.failedSends,
         async () => {
