@@ -1,5 +1,7 @@
+import { createPrivateKey } from 'node:crypto';
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { loadConfig } from '@hedgerow/config';
 import {
   createCertificates,
   describeWith,
@@ -12,6 +14,7 @@ import {
   startHedgerow,
   startKafka,
   startKubernetesApi,
+  startPgBouncer,
   startPostgres,
   tempDir,
 } from '@hedgerow/testkit/services';
@@ -97,8 +100,28 @@ describeWith(['helm'], 'the Helm chart', () => {
     const objects = await render(example());
     const secretsOf = (role) =>
       podOf(objects, role).volumes[0].projected.sources.flatMap(({ secret }) => secret?.name ?? []);
-    expect(secretsOf('reader')).toEqual(['hedgerow-tls', 'index-login', 'kafka-ca']);
+    expect(secretsOf('reader')).toEqual(['hedgerow-tls', 'index-login', 'kafka-ca', 'quota-login']);
     expect(secretsOf('archiver')).toEqual(['archiver-login', 'index-login', 'kafka-ca']);
+  });
+
+  it('makes settings of the example that the reader and the archiver accept', async () => {
+    const [objects, { ca, server }] = await Promise.all([render(example()), createCertificates()]);
+    const login = {
+      'sasl.jaas.config':
+        'org.apache.kafka.common.security.scram.ScramLoginModule required username="u" password="p";',
+    };
+    // cert-manager writes a key in its algorithm's own format, not as PKCS #8.
+    const key = createPrivateKey(server.key).export({ type: 'sec1', format: 'pem' });
+    const secrets = {
+      'hedgerow-tls': { 'tls.key': key, 'tls.crt': server.cert },
+      'index-login': { password: 'password' },
+      'kafka-ca': { 'ca.crt': ca },
+      'quota-login': login,
+      'archiver-login': login,
+    };
+    for (const role of ['reader', 'archiver']) {
+      expect(loadConfig({ ...mount(objects, role, secrets), overrides: [], env: {} }).warnings).toEqual([]);
+    }
   });
 
   it('ships the same alerts and dashboard as the Compose stack', async () => {
@@ -141,19 +164,20 @@ describeWith(['helm'], 'the Helm chart', () => {
   });
 });
 
-describeWith(['helm', 'kafka', 'postgres'], 'the settings that the chart renders', () => {
+describeWith(['helm', 'kafka', 'postgres', 'pgbouncer'], 'the settings that the chart renders', () => {
   const toStop: { stop(): Promise<unknown> }[] = [];
   afterAll(() => Promise.all(toStop.map((each) => each.stop())));
 
-  it('archive a topic and serve it on one TLS port, with no write to disk', async () => {
+  it('archive a topic and serve it on one TLS port, through PgBouncer, with no write to disk', async () => {
     const [kafka, postgres, store, { ca, server }, port] = await Promise.all([
       startKafka(),
-      startPostgres(),
+      startPostgres({ local: true }),
       startSlowStore(),
       createCertificates(),
       freePort(),
     ]);
-    toStop.push(kafka, postgres, store);
+    const pooler = await startPgBouncer(postgres, { mode: 'transaction', poolSize: 2 });
+    toStop.push(kafka, postgres, store, pooler);
     await kafka.createTopic('orders');
     await produceTo(kafka.bootstrap, 'orders', labelledRecords('broker', 'orders', 0, 10));
     const objects = await render({
@@ -162,7 +186,7 @@ describeWith(['helm', 'kafka', 'postgres'], 'the settings that the chart renders
         ...store.properties,
         'reader.bootstrap.servers': kafka.bootstrap,
         'reader.archive.topics': ['orders', 'logs\\..*'],
-        'reader.index.connection.string': postgres.database().jdbcUrl,
+        'reader.index.connection.string': pooler.database().jdbcUrl,
         'reader.index.username': postgres.user,
         'reader.index.password': { secret: 'index', key: 'password' },
       },

@@ -24,6 +24,10 @@ service:
 
 reader:
   autoscaling: { enabled: true }
+  settings:
+    # Only for reading the broker's quotas. Clients log in as themselves.
+    reader.quota.sasl.mechanism: SCRAM-SHA-512
+    reader.quota.sasl.jaas.config: { secret: quota-login, key: sasl.jaas.config }
 
 archiver:
   settings:
