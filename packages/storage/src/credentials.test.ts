@@ -137,8 +137,9 @@ describe('S3', () => {
   });
 
   it('points at the settings when no request can be made from them', async () => {
-    const store = await openStore(settingsFor.s3(server.url, { bucket: 'logs/prefix' }));
-    await expect(readAll(store, 'a', 0, 1)).rejects.toMatchObject(denied('bucket, region and endpoint'));
+    await expect(open(settingsFor.s3(server.url, { bucket: 'logs/prefix' }))).rejects.toMatchObject(
+      denied('bucket, region and endpoint'),
+    );
   });
 
   it('opens one session with an S3 Express bucket', async () => {

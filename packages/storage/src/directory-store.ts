@@ -23,8 +23,7 @@ import {
   type ObjectStore,
   StoreError,
 } from './object-store.js';
-import { tooLarge } from './refusals.js';
-import { codeOf, storeCall } from './store-call.js';
+import { codeOf, storeCall, tooLarge } from './store-call.js';
 
 const READ_CHUNK_BYTES = 1024 * 1024;
 const MAX_SPARE_CHUNKS = 8;

@@ -1,3 +1,4 @@
 export { listObjects } from './listing.js';
 export * from './object-store.js';
-export { openStore, type StoreOptions } from './open-store.js';
+export { openStore } from './open-store.js';
+export type { StoreOptions } from './store-options.js';

@@ -25,10 +25,7 @@ export function compareKeys(a: string, b: string): number {
   return Buffer.compare(Buffer.from(a), Buffer.from(b));
 }
 
-/** Some services start at a key rather than after it, and some can't skip at all. */
-export function afterStart(
-  objects: readonly ListedObject[],
-  { startAfter }: ListQuery,
-): readonly ListedObject[] {
-  return startAfter ? objects.filter(({ key }) => compareKeys(key, startAfter) > 0) : objects;
+/** Some services start at a key rather than after it, some can't skip at all, and some take only some prefixes. */
+export function keptBy({ prefix, startAfter }: ListQuery): (object: ListedObject) => boolean {
+  return ({ key }) => key.startsWith(prefix) && (!startAfter || compareKeys(key, startAfter) > 0);
 }

@@ -1,16 +1,7 @@
 import type { StorageSettings } from '@hedgerow/config';
-import type { Clock, Logger } from '@hedgerow/runtime';
 import { openDirectoryStore } from './directory-store.js';
 import type { ObjectStore } from './object-store.js';
-
-export type StoreOptions = Readonly<{
-  clock: Clock;
-  logger: Logger;
-  /** How many requests the caller can have in flight, hedges included. */
-  maxConnections: number;
-  /** Opening a directory then neither creates nor tidies it. */
-  readOnly?: boolean;
-}>;
+import type { StoreOptions } from './store-options.js';
 
 /** Loads only the SDK that `settings` needs, and sends no request. Rejects with a `StoreError`. */
 export async function openStore(settings: StorageSettings, options: StoreOptions): Promise<ObjectStore> {
@@ -18,10 +9,10 @@ export async function openStore(settings: StorageSettings, options: StoreOptions
     case 'directory':
       return openDirectoryStore(settings.path, options.clock, options.readOnly);
     case 's3':
-      return (await import('./s3-store.js')).openS3Store(settings, options);
+      return (await import('./s3/s3-api.js')).openS3Store(settings, options);
     case 'gcs':
-      return (await import('./gcs-store.js')).openGcsStore(settings, options.maxConnections);
+      return (await import('./gcs/gcs-api.js')).openGcsStore(settings, options);
     case 'azure':
-      return (await import('./azure-store.js')).openAzureStore(settings, options);
+      return (await import('./azure/azure-api.js')).openAzureStore(settings, options);
   }
 }

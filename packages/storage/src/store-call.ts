@@ -32,21 +32,9 @@ export function codeOf(error: unknown): string {
   return typeof code === 'string' ? code : String(name);
 }
 
-export async function ignoringMissing(call: Promise<unknown>): Promise<void> {
-  try {
-    await call;
-  } catch (error) {
-    if (!(error instanceof StoreError && error.kind === 'missing')) throw error;
-  }
-}
-
-export async function unlessTaken(call: Promise<unknown>): Promise<boolean> {
-  try {
-    await call;
-    return true;
-  } catch (error) {
-    if (error instanceof StoreError && / answered (412|409 BlobAlreadyExists)/.test(error.message))
-      return false;
-    throw error;
-  }
+export function tooLarge(maxBytes: number): StoreError {
+  return new StoreError(
+    'denied',
+    `The object is larger than the ${maxBytes} bytes that were expected at most`,
+  );
 }

@@ -15,8 +15,10 @@ import {
 import { type KeyGroup, prefixed } from './key.js';
 
 /** A key that names a Java class, for each of which we have code of our own. */
-function javaClass<const T>(known: Readonly<Record<string, T>>): ValueType<T> {
-  const expects = Object.keys(known).join(' or ');
+function javaClass<const T>(
+  known: Readonly<Record<string, T>>,
+  expects = Object.keys(known).join(' or '),
+): ValueType<T> {
   return {
     expects,
     parse(className) {
@@ -29,6 +31,18 @@ function javaClass<const T>(known: Readonly<Record<string, T>>): ValueType<T> {
     },
   };
 }
+
+const AWS_PROVIDERS = {
+  'software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider': 'default',
+  'software.amazon.awssdk.auth.credentials.AnonymousCredentialsProvider': 'anonymous',
+  'software.amazon.awssdk.auth.credentials.EnvironmentVariableCredentialsProvider': 'environment',
+  'software.amazon.awssdk.auth.credentials.ProfileCredentialsProvider': 'profile',
+  'software.amazon.awssdk.auth.credentials.ProcessCredentialsProvider': 'process',
+  'software.amazon.awssdk.auth.credentials.WebIdentityTokenFileCredentialsProvider': 'web-identity',
+  'software.amazon.awssdk.services.sts.auth.StsWebIdentityTokenFileCredentialsProvider': 'web-identity',
+  'software.amazon.awssdk.auth.credentials.ContainerCredentialsProvider': 'container',
+  'software.amazon.awssdk.auth.credentials.InstanceProfileCredentialsProvider': 'instance',
+} as const;
 
 const httpUrl = url('http', 'https');
 
@@ -120,8 +134,9 @@ export const S3_KEYS = prefixed('inkless.storage.', {
   'aws.certificate.check.enabled': { type: boolean, default: true, doc: "Verifies the store's certificate." },
   'aws.checksum.check.enabled': {
     type: boolean,
-    default: false,
-    doc: "Turns on the SDK's checksums. Batches are verified either way.",
+    defaultNote: 'true over HTTPS',
+    inkless: 'false',
+    doc: 'Sends a CRC-32 with each upload, which over HTTPS replaces the slower signed hash. Batches are verified either way.',
   },
   'aws.access.key.id': { type: secret, doc: 'Goes with the secret key.' },
   'aws.secret.access.key': { type: secret, doc: 'Goes with the key id.' },
@@ -131,16 +146,16 @@ export const S3_KEYS = prefixed('inkless.storage.', {
     doc: 'A properties file of those three keys, under their full names. Read again when it changes.',
   },
   'aws.credentials.provider.class': {
-    type: javaClass({ 'software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider': 'default' }),
-    doc: 'Any other class is refused: unset the key, and the default chain tries the environment, profiles, web identity and the instance role.',
+    type: javaClass(AWS_PROVIDERS, "one of the AWS SDK's own provider classes"),
+    doc: 'The Default, EnvironmentVariable, Profile, Process, WebIdentityTokenFile, Container, InstanceProfile or Anonymous `CredentialsProvider`, by its full Java name.',
   },
 });
 
 export const GCS_KEYS = prefixed('inkless.storage.gcs.', {
   'bucket.name': { type: name, doc: 'Required.' },
   'endpoint.url': { type: httpUrl, doc: 'For an emulator or a private endpoint.' },
-  'credentials.json': { type: json, doc: "A service account's key." },
-  'credentials.path': { type: path, doc: 'A file that holds such a key.' },
+  'credentials.json': { type: json, doc: "A service account's key, or an object with an `access_token`." },
+  'credentials.path': { type: path, doc: 'A file that holds either. Read again when it changes.' },
   'credentials.default': {
     type: boolean,
     doc: 'True uses application default credentials; false is anonymous.',

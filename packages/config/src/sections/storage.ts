@@ -76,15 +76,19 @@ function readablePath(
 }
 
 function s3Settings(values: Values): S3Settings {
+  const endpoint = values.get(`${S3}endpoint.url`);
+  const usesTls = !/^http:/i.test(endpoint ?? '');
   return {
     kind: 's3',
     bucket: values.required(`${S3}bucket.name`, 'for S3') ?? '',
     region: values.required(`${S3}region`, 'for S3') ?? '',
-    endpoint: values.get(`${S3}endpoint.url`),
+    endpoint,
     pathStyle: values.get(`${S3}path.style.access.enabled`),
     maxConnections: values.get(`${AWS}http.max.connections`),
     verifyCertificate: values.get(`${AWS}certificate.check.enabled`),
-    verifyChecksums: values.get(`${AWS}checksum.check.enabled`),
+    verifyChecksums:
+      values.get(`${AWS}checksum.check.enabled`) ??
+      values.derive(`${AWS}checksum.check.enabled`, String(usesTls)) === 'true',
     credentials: s3Credentials(values),
   };
 }
@@ -93,7 +97,9 @@ function s3Credentials(values: Values): S3Credentials {
   const staticKeys = [`${AWS}access.key.id`, `${AWS}secret.access.key`, `${AWS}session.token`] as const;
   const staticKey = staticKeys.find((key) => values.isSet(key)) ?? staticKeys[0];
   const form = atMostOne(values, staticKey, `${AWS}credentials.file`, `${AWS}credentials.provider.class`);
-  values.get(`${AWS}credentials.provider.class`);
+  const provider = values.get(`${AWS}credentials.provider.class`);
+  if (provider === 'anonymous') return { kind: 'anonymous' };
+  if (provider && provider !== 'default') return { kind: 'provider', provider };
   if (form === `${AWS}credentials.file`)
     return { kind: 'file', path: readablePath(values, `${AWS}credentials.file`) };
   if (form !== staticKey) return { kind: 'default' };

@@ -1,5 +1,10 @@
+/** One source of the AWS SDK's default chain. */
+export type S3Provider = 'environment' | 'profile' | 'process' | 'web-identity' | 'container' | 'instance';
+
 export type S3Credentials =
   | Readonly<{ kind: 'default' }>
+  | Readonly<{ kind: 'anonymous' }>
+  | Readonly<{ kind: 'provider'; provider: S3Provider }>
   | Readonly<{ kind: 'static'; accessKeyId: string; secretAccessKey: string; sessionToken?: string }>
   /** A properties file that changes while we run: read it with `parseProperties`. */
   | Readonly<{ kind: 'file'; path: string }>;

@@ -1,28 +1,12 @@
 import type { S3Settings } from '@hedgerow/config';
-import type { HttpResponse } from '@smithy/core/protocols';
-import { StoreError } from './object-store.js';
-import { explainMissingCredentials, explainRefusal, type KnownRefusal, type Service } from './refusals.js';
-import { codeOf } from './store-call.js';
+import type { KnownRefusal, Vendor } from '../cloud/refusals.js';
 
-type S3Error = { Code?: string; Region?: string; $response?: HttpResponse };
-
-export function explainS3Error(settings: S3Settings, error: unknown): StoreError {
-  const { Code, Region, $response } = error as S3Error;
-  const service = describeS3(settings, Region ?? $response?.headers['x-amz-bucket-region']);
-  if ($response) return explainRefusal(service, $response.statusCode, Code);
-  // Otherwise the SDK failed before it sent anything.
-  const code = codeOf(error);
-  if (/ProviderError|Timeout|^E[A-Z_]+$/.test(code)) return explainMissingCredentials(service, code);
-  return new StoreError(
-    'denied',
-    `The AWS SDK could not make a request (${code}): check the inkless.storage.s3 bucket, region and endpoint`,
-  );
-}
-
-function describeS3({ bucket, region, credentials }: S3Settings, bucketRegion: string | undefined): Service {
+export function describeS3({ bucket, region, credentials }: S3Settings, bucketRegion?: string): Vendor {
   const credentialKeys = {
     static: 'inkless.storage.aws.access.key.id and inkless.storage.aws.secret.access.key',
     file: 'the keys in inkless.storage.aws.credentials.file',
+    provider: 'the credentials of inkless.storage.aws.credentials.provider.class',
+    anonymous: 'the anonymous access of inkless.storage.aws.credentials.provider.class',
     default: "the AWS SDK's default credentials (inkless.storage.aws.access.key.id is not set)",
   }[credentials.kind];
   const wrongRegion: KnownRefusal = [
@@ -47,6 +31,10 @@ function describeS3({ bucket, region, credentials }: S3Settings, bucketRegion: s
         'denied',
         'the request was refused; a bucket with Object Lock needs inkless.storage.aws.checksum.check.enabled=true',
       ],
+      NotImplemented: [
+        'denied',
+        'it lacks a feature; if it refuses checksums, set inkless.storage.aws.checksum.check.enabled=false',
+      ],
       NoSuchBucket: badBucket,
       InvalidBucketName: badBucket,
       PermanentRedirect: wrongRegion,
@@ -68,7 +56,7 @@ function describeS3({ bucket, region, credentials }: S3Settings, bucketRegion: s
         'denied',
         "the object is in an archive storage class; check the bucket's lifecycle rules",
       ],
-      // The SDK has by now learnt the server's time, so the next request will do.
+      // The signer has by now learnt the server's time, so the next request will do.
       RequestTimeTooSkewed: ['transient', "this machine's clock is wrong"],
       RequestTimeout: ['transient', 'the upload was too slow'],
       BadDigest: ['transient', 'the upload was damaged on its way'],
