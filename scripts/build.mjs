@@ -1,17 +1,24 @@
-// Folds the private workspace packages into the one package that users install.
+// Folds the workspace packages, and what they use of their libraries, into the one package that users install.
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { build } from 'esbuild';
+import { noticesOf } from './notices.mjs';
 
+// Only native add-ons, and the OpenTelemetry API that a library's user shares with us, stay outside the bundle.
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 rmSync('dist', { recursive: true, force: true });
-await build({
+const { metafile } = await build({
   entryPoints: { hedgerow: 'packages/cli/src/main.ts', library: 'packages/cli/src/library.ts' },
   outdir: 'dist',
   bundle: true,
   splitting: true, // Keeps `import()` lazy, so a command loads only the SDKs that it uses.
+  mainFields: ['module', 'main'], // Unused code can be dropped only from ES modules.
+  // CommonJS libraries expect these two.
+  define: { __dirname: 'import.meta.dirname' },
+  banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
+  metafile: true,
   format: 'esm',
   platform: 'node',
   target: 'node20',
@@ -36,3 +43,5 @@ for (const name of readdirSync('dist/types', { recursive: true }).filter((file) 
     readFileSync(path, 'utf8').replace(/@hedgerow\/([\w-]+)/g, `${toTypesRoot}/$1/src/index.js`),
   );
 }
+
+writeFileSync('dist/THIRD-PARTY-NOTICES.txt', noticesOf(metafile));
