@@ -2,7 +2,10 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.node.ArrayNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
+import java.io.BufferedReader;
 import java.io.IOException;
+import java.io.InputStreamReader;
+import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -20,18 +23,20 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 
-/** Drives Kafka's Java client. Reads its options as JSON and prints a JSON line for each result or error. */
+/** Drives Kafka's Java client. Reads its options as a line of JSON and prints a JSON line for each result or error. */
 public final class Client {
   private static final ObjectMapper JSON = new ObjectMapper();
+  private static final BufferedReader INPUT = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
   private static JsonNode options;
 
   public static void main(String[] args) throws IOException {
-    options = JSON.readTree(System.in);
+    options = JSON.readTree(INPUT.readLine());
     try {
       switch (args[0]) {
         case "consume" -> consume(Client::printRecord);
         case "measure" -> measure();
         case "produce" -> produce();
+        case "produce-lines" -> produceLines();
         default -> throw new IllegalArgumentException(args[0]);
       }
     } catch (Exception error) {
@@ -122,6 +127,18 @@ public final class Client {
         node.get("value").binaryValue());
     for (JsonNode header : node.get("headers")) record.headers().add(header.get(0).asText(), header.get(1).binaryValue());
     return record;
+  }
+
+  /** Keyed by value, so that the records spread over all partitions. */
+  private static void produceLines() throws Exception {
+    List<Future<RecordMetadata>> sent = new ArrayList<>();
+    try (var producer = new KafkaProducer<>(config(), new ByteArraySerializer(), new ByteArraySerializer())) {
+      for (String line; (line = INPUT.readLine()) != null; ) {
+        byte[] value = line.getBytes(StandardCharsets.UTF_8);
+        sent.add(producer.send(new ProducerRecord<>(options.get("topic").asText(), value, value)));
+      }
+    }
+    for (var future : sent) future.get();
   }
 
   private static void produce() throws Exception {

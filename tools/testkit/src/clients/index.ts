@@ -12,10 +12,17 @@ import {
   type Throughput,
 } from './options.js';
 
-export { type OutgoingRecord, type ProduceOptions, produceWithJava, type Transaction } from './java.js';
+export {
+  consumeInShareGroup,
+  type OutgoingRecord,
+  type ProduceOptions,
+  produceWithJava,
+  type Transaction,
+} from './java.js';
 export { createKafkajs } from './kafkajs.js';
 export { kcatProgram, runKcat } from './kcat.js';
 export type { Connection, ConsumedRecord, ConsumeOptions, Position, Throughput } from './options.js';
+export { type RunningProducer, startProducer } from './producers.js';
 
 export const CLIENTS = ['kafkajs', 'kcat', 'java', 'franz-go', 'kafka-python'] as const;
 export type Client = (typeof CLIENTS)[number];

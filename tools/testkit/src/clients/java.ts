@@ -1,16 +1,19 @@
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import type { Command } from '../services/child.js';
+import { PassThrough } from 'node:stream';
+import { Child, type Command, type Outcome } from '../services/child.js';
 import { installOnce, runTool } from '../services/install.js';
 import { javaCommand, kafkaJars, QUICK_JVM } from '../services/java.js';
-import { programsDir, sourcesIn } from '../services/paths.js';
-import type { Properties } from '../services/properties.js';
+import { programsDir, sourcesIn, tempDir } from '../services/paths.js';
+import { type Properties, writeProperties } from '../services/properties.js';
+import { jvmHostFlags } from './host-names.js';
 import {
   type Connection,
   type Consumption,
   DEFAULT_TIMEOUT_MS,
   type Position,
+  type Production,
   securityProtocol,
   type Throughput,
 } from './options.js';
@@ -47,8 +50,17 @@ export async function installJavaClient(): Promise<string> {
   );
 }
 
-async function clientCommand(mode: string, jvmFlags: readonly string[] = QUICK_JVM): Promise<Command> {
-  return javaCommand('Client', [mode], jvmFlags, [await installJavaClient()]);
+async function clientCommand(
+  mode: string,
+  connection: Connection,
+  jvmFlags: readonly string[] = QUICK_JVM,
+): Promise<Command> {
+  return javaCommand(
+    'Client',
+    [mode],
+    [...jvmFlags, ...jvmHostFlags(connection)],
+    [await installJavaClient()],
+  );
 }
 
 function loginModule({ mechanism, username, password }: NonNullable<Connection['sasl']>): string {
@@ -91,7 +103,7 @@ function withConsumerConfig(options: Consumption): Consumption {
 }
 
 export async function consumeWithJava(options: Consumption): Promise<string[]> {
-  return consumeWithProgram(await clientCommand('consume'), withConsumerConfig(options));
+  return consumeWithProgram(await clientCommand('consume', options), withConsumerConfig(options));
 }
 
 async function collect<Line>(command: Command, input: object, timeoutMs: number): Promise<Line[]> {
@@ -105,7 +117,7 @@ async function collect<Line>(command: Command, input: object, timeoutMs: number)
 
 /** On the JVM's default compilers and collector, with a new consumer for each pass. */
 export async function measureWithJava(options: Consumption, passes: number): Promise<Throughput[]> {
-  const command = await clientCommand('measure', ['-Xms1g', '-Xmx1g']);
+  const command = await clientCommand('measure', options, ['-Xms1g', '-Xmx1g']);
   return collect(command, { ...withConsumerConfig(options), passes }, options.timeoutMs * passes);
 }
 
@@ -130,5 +142,36 @@ export async function produceWithJava(options: ProduceOptions): Promise<Position
     'transactional.id': 'records' in options ? undefined : (options.transactionalId ?? randomUUID()),
     'max.block.ms': timeoutMs,
   });
-  return collect(await clientCommand('produce'), { topic, steps, config }, timeoutMs);
+  return collect(await clientCommand('produce', options), { topic, steps, config }, timeoutMs);
+}
+
+export async function produceLinesWithJava(options: Production): Promise<string[]> {
+  const input = new PassThrough();
+  input.write(`${JSON.stringify({ topic: options.topic, config: clientConfig(options, {}) })}\n`);
+  options.lines.pipe(input);
+  return runProgram(
+    { ...(await clientCommand('produce-lines', options)), input },
+    options.timeoutMs,
+    () => {},
+  );
+}
+
+/** Kafka's own console consumer for share groups (KIP-932). It prints a value a line, and ends after `count`. */
+export async function consumeInShareGroup(
+  options: Connection & Readonly<{ topic: string; group: string; count: number; timeoutMs: number }>,
+): Promise<Outcome> {
+  const { bootstrap, topic, group, count, timeoutMs } = options;
+  const file = join(tempDir('share-consumer'), 'client.properties');
+  writeProperties(file, clientConfig(options, {}));
+  const settings = {
+    'bootstrap-server': bootstrap,
+    'consumer-config': file,
+    'max-messages': count,
+    topic,
+    group,
+  };
+  const args = Object.entries(settings).map(([name, value]) => `--${name}=${value}`);
+  const flags = [...QUICK_JVM, ...jvmHostFlags(options)];
+  const command = await javaCommand('org.apache.kafka.tools.consumer.ConsoleShareConsumer', args, flags);
+  return new Child(command).wait(timeoutMs);
 }

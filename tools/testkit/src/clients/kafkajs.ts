@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import kafkajs, { type Kafka, type KafkaConfig, type KafkaMessage, type SASLOptions } from 'kafkajs';
+import { nodeHostOptions } from './host-names.js';
 import { registerKafkajsCodecs } from './kafkajs-codecs.js';
 import { type Connection, type ConsumedRecord, type Consumption, unsecuredToken } from './options.js';
 
@@ -16,7 +17,7 @@ function saslOptions({ mechanism, username, password = '' }: NonNullable<Connect
 
 /** A silent kafkajs client that knows every codec. */
 export function createKafkajs(
-  { bootstrap, sasl, tls }: Connection,
+  { bootstrap, sasl, tls, hostNames }: Connection,
   config: Partial<KafkaConfig> = {},
 ): Kafka {
   registerKafkajsCodecs();
@@ -24,7 +25,12 @@ export function createKafkajs(
   return new kafkajs.Kafka({
     brokers: [bootstrap],
     sasl: sasl && saslOptions(sasl),
-    ssl: tls && { ca: read(tls.caFile), cert: read(tls.certFile), key: read(tls.keyFile) },
+    ssl: tls && {
+      ca: read(tls.caFile),
+      cert: read(tls.certFile),
+      key: read(tls.keyFile),
+      ...nodeHostOptions({ hostNames }),
+    },
     connectionTimeout: 10_000,
     logLevel: kafkajs.logLevel.NOTHING,
     ...config,

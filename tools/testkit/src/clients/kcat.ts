@@ -1,7 +1,16 @@
 import { join } from 'node:path';
 import { Child, type Outcome } from '../services/child.js';
 import { findOrUnpack } from '../services/debian.js';
-import { type Consumption, type Position, securityProtocol, type Throughput } from './options.js';
+import type { Properties } from '../services/properties.js';
+import { hostEnvironment } from './host-names.js';
+import {
+  type Connection,
+  type Consumption,
+  type Position,
+  type Production,
+  securityProtocol,
+  type Throughput,
+} from './options.js';
 import { GRACE_MS, onLines } from './program.js';
 
 export const installKcat = (): Promise<string> =>
@@ -17,12 +26,10 @@ export async function runKcat(
   return new Child({ program: await kcatProgram(), args, input }).wait(timeoutMs);
 }
 
-function consumerArguments(options: Consumption): string[] {
-  const { bootstrap, topic, count, group, partition, fromOffset, fromTimestamp, sasl, tls } = options;
+function connectionArguments(options: Connection, own: Properties = {}): string[] {
+  const { bootstrap, sasl, tls } = options;
   const settings = Object.entries({
-    'check.crcs': true,
-    'auto.offset.reset': 'earliest',
-    'isolation.level': options.isolation,
+    ...own,
     'security.protocol': securityProtocol(options),
     'sasl.mechanism': sasl?.mechanism,
     ...(sasl?.mechanism === 'OAUTHBEARER'
@@ -37,7 +44,25 @@ function consumerArguments(options: Consumption): string[] {
     ...options.config,
   }).flatMap(([key, value]) => (value === undefined ? [] : ['-X', `${key}=${value}`]));
   // -E: carry on while no broker is up, as the other clients do.
-  const common = ['-b', bootstrap, '-E', '-c', String(count), ...settings];
+  return ['-b', bootstrap, '-E', ...settings];
+}
+
+/** kcat also reports each lost connection, which fails nothing. */
+export async function produceLinesWithKcat(options: Production): Promise<string[]> {
+  const { code, signal, stderr } = await new Child({
+    program: await kcatProgram(),
+    args: [...connectionArguments(options), '-P', '-t', options.topic],
+    env: await hostEnvironment(options),
+    input: options.lines,
+  }).wait(options.timeoutMs);
+  const failures = stderr.split('\n').filter((line) => line.includes('Delivery failed'));
+  return code === 0 ? failures : [...failures, `kcat ended with ${signal ?? code}: ${stderr.slice(-2000)}`];
+}
+
+function consumerArguments(options: Consumption): string[] {
+  const { topic, count, group, partition, fromOffset, fromTimestamp } = options;
+  const own = { 'check.crcs': true, 'auto.offset.reset': 'earliest', 'isolation.level': options.isolation };
+  const common = [...connectionArguments(options, own), '-c', String(count)];
   if (group) return [...common, '-G', group, topic];
   const start = fromTimestamp === undefined ? String(fromOffset ?? 'beginning') : `s@${fromTimestamp}`;
   return [
@@ -59,6 +84,7 @@ async function runConsumer(
   const child = new Child({
     program: await kcatProgram(),
     args: [...format, ...consumerArguments(options)],
+    env: await hostEnvironment(options),
     stdoutEncoding: 'latin1',
   });
   watch(child);

@@ -1,3 +1,4 @@
+import type { Readable } from 'node:stream';
 import type { SaslMechanism } from '../services/kafka-security.js';
 import type { Properties } from '../services/properties.js';
 
@@ -13,6 +14,8 @@ export type Connection = Readonly<{
   sasl?: Readonly<{ mechanism: SaslMechanism; username: string; password?: string }>;
   /** PEM files; `certFile` and `keyFile` are the client's own. */
   tls?: Readonly<{ caFile: string; certFile?: string; keyFile?: string }>;
+  /** Names that lead to loopback, for kafkajs over TLS, kcat and the Java client. */
+  hostNames?: readonly string[];
   /** Further settings in the client's own terms, for the Java client and kcat. */
   config?: Properties;
 }>;
@@ -51,6 +54,9 @@ export type Consumption = ConsumeOptions &
 
 /** Runs one client to its end, and gives the errors that it reported. */
 export type Driver = (options: Consumption) => Promise<string[]>;
+
+/** Each of `lines` is a record's value. */
+export type Production = Connection & Readonly<{ topic: string; lines: Readable; timeoutMs: number }>;
 
 export function securityProtocol({ sasl, tls }: Connection): string {
   return `${sasl ? 'SASL_' : ''}${tls ? 'SSL' : 'PLAINTEXT'}`;

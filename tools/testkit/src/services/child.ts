@@ -1,5 +1,6 @@
 import { type ChildProcess, spawn, spawnSync } from 'node:child_process';
 import type { Socket } from 'node:net';
+import { Readable } from 'node:stream';
 
 export type Command = Readonly<{
   program: string;
@@ -8,7 +9,7 @@ export type Command = Readonly<{
   env?: NodeJS.ProcessEnv;
   cwd?: string;
   user?: Readonly<{ uid: number; gid: number }>;
-  input?: string | Uint8Array;
+  input?: string | Uint8Array | Readable;
   /** `latin1` keeps bytes that are not text. */
   stdoutEncoding?: 'utf8' | 'latin1';
 }>;
@@ -51,7 +52,9 @@ export class Child {
     this.pid = child.pid;
     this.process = child;
     child.once('exit', () => child.stdio[3]?.destroy());
-    child.stdin.on('error', () => {}).end(input);
+    child.stdin.on('error', () => {});
+    if (input instanceof Readable) input.pipe(child.stdin);
+    else child.stdin.end(input);
     child.stdout.setEncoding(stdoutEncoding).on('data', (text: string) => {
       this.stdout += text;
     });

@@ -8,7 +8,7 @@ LD_LIBRARY_PATH=$(echo "$root"/usr/lib/*-linux-gnu) exec "$root/${path}" "$@"
 `;
 
 /** With package lists of its own, so that it needs no root and changes nothing outside `root`. */
-async function unpack(root: string, program: string, packages: readonly string[]): Promise<void> {
+export async function unpackDebian(root: string, packages: readonly string[]): Promise<void> {
   const cwd = join(root, 'apt');
   mkdirSync(join(cwd, 'partial'), { recursive: true });
   const state = ['-qq', '-o', `Dir::State::Lists=${cwd}`, '-o', `Dir::Cache=${cwd}`];
@@ -18,6 +18,10 @@ async function unpack(root: string, program: string, packages: readonly string[]
     await runTool('dpkg-deb', ['--extract', file, root], { cwd });
   }
   rmSync(cwd, { recursive: true });
+}
+
+async function unpack(root: string, program: string, packages: readonly string[]): Promise<void> {
+  await unpackDebian(root, packages);
   mkdirSync(join(root, 'bin'), { recursive: true });
   const path = `usr/${existsSync(join(root, 'usr/sbin', program)) ? 'sbin' : 'bin'}/${program}`;
   writeFileSync(join(root, 'bin', program), wrapperFor(path), { mode: 0o755 });

@@ -1,4 +1,5 @@
 import { installFranzGo } from '../clients/franz-go.js';
+import { installNssWrapper } from '../clients/host-names.js';
 import { installJavaClient } from '../clients/java.js';
 import { installKafkaPython } from '../clients/kafka-python.js';
 import { installKcat } from '../clients/kcat.js';
@@ -37,6 +38,7 @@ export const INSTALLERS = {
   promtool: installPromtool,
   haproxy: installHaproxy,
   helm: installHelm,
+  'nss-wrapper': installNssWrapper,
   node24,
   release: installRelease,
   kafka: kafkaJars,
