@@ -163,7 +163,8 @@ export class Server {
       dial: () => this.#dial(admitted),
       accountFor: (saslUser: string | null, clientId: string | null) =>
         this.#quotas.accountFor({
-          broker: entrance,
+          // Or a client could multiply its quota by dialling brokers that do not exist.
+          broker: admitted.hasStandIn ? 'bootstrap' : entrance,
           user: saslUser ?? identity?.user ?? ANONYMOUS,
           clientId: clientId ?? '',
         }),

@@ -97,7 +97,7 @@ async function checkQuotas(access: BrokerAccess): Promise<Finding[]> {
   const { quota, bootstrapServers, identity } = access.settings;
   if (!quota?.enabled) return [{ subject, status: 'skipped', detail: 'reader.quota.enable is false' }];
   try {
-    const rules = await readQuotas(access, async () => bootstrapServers);
+    const { rules } = await readQuotas(access, async () => bootstrapServers);
     return [{ subject, status: 'ok', detail: `The broker has ${plural(rules.length, 'consumer quota')}` }];
   } catch (error) {
     const { fallbackByteRate } = quota;

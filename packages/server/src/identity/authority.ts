@@ -2,10 +2,10 @@ import { generateKeyPairSync, X509Certificate } from 'node:crypto';
 import { createSecureContext, type DetailedPeerCertificate, type SecureContext } from 'node:tls';
 import type { BrokerSettings, IdentitySettings, TlsMaterial } from '@hedgerow/config';
 import type { Clock } from '@hedgerow/runtime';
-import { AsnConvert } from '@peculiar/asn1-schema';
 import { AttributeTypeAndValue, AttributeValue, Name, RelativeDistinguishedName } from '@peculiar/asn1-x509';
+import { LRUCache } from 'lru-cache';
 import { type Issuer, issueCertificate, parseCertificate } from './issue-certificate.js';
-import { formatSubject, readSubject } from './subject.js';
+import { exactSubjectOf, formatSubject, readSubject } from './subject.js';
 
 /** A client whose certificate has been verified. */
 export type ClientIdentity = Readonly<{
@@ -34,6 +34,7 @@ const OWN_NAME = new Name([
     }),
   ]),
 ]);
+const OWN_USER = formatSubject(readSubject(OWN_NAME));
 
 function signerOf({ identity, tls }: BrokerSettings): Signer {
   if (!identity) throw new Error('The settings name no authority');
@@ -41,18 +42,22 @@ function signerOf({ identity, tls }: BrokerSettings): Signer {
   return { ...identity, issuer: { certificate, key: identity.key }, trust: tls?.material };
 }
 
-/** A certificate is good only while those above it are. A root is its own issuer. */
-function endOfChain(leaf: DetailedPeerCertificate): number {
+/**
+ * A certificate is good only while those above it are. One that has already expired was no part of the path that
+ * TLS verified: clients go on sending an authority's old certificate after it has been renewed.
+ */
+function endOfChain(leaf: DetailedPeerCertificate, now: number): number {
   const chain = new Set([leaf]);
   for (const { issuerCertificate } of chain) if (issuerCertificate) chain.add(issuerCertificate);
-  return Math.min(...[...chain].map(({ valid_to }) => Date.parse(valid_to)));
+  const [own, ...above] = [...chain].map(({ valid_to }) => Date.parse(valid_to));
+  return Math.min(own || 0, ...above.filter((end) => end > now));
 }
 
 /** Speaks for clients at the broker, with short-lived certificates of the same subjects as theirs. */
 export class Authority {
   /** It never leaves this process, so a certificate that we issue is of no use to anyone who sees it. */
   readonly #keys = generateKeyPairSync('ec', { namedCurve: 'P-256' });
-  readonly #issued = new Map<string, Issued>();
+  readonly #issued = new LRUCache<string, Issued>({ max: MAX_KEPT });
   #signer: Signer;
 
   constructor(
@@ -69,14 +74,11 @@ export class Authority {
 
   /** `certificate` must be one that TLS has verified. Throws the reason if the reader may not speak for it. */
   identify(certificate: DetailedPeerCertificate): ClientIdentity {
-    const name = parseCertificate(certificate.raw).subject;
-    // Text that is not valid in its encoding changes as it is decoded, and would name someone else.
-    if (!certificate.raw.includes(Buffer.from(AsnConvert.serialize(name)))) {
-      throw new Error("The certificate's subject is malformed");
-    }
+    const name = exactSubjectOf(certificate.raw);
     const subject = readSubject(name);
     const user = formatSubject(subject);
-    const endsAt = endOfChain(certificate);
+    if (user === OWN_USER) throw new Error(`${user} is the reader's own name`);
+    const endsAt = endOfChain(certificate, this.clock.epochMs());
     const { fingerprint256 } = certificate;
     let allowedBy: Signer | null = null;
     const objection = (): string | null => {
@@ -122,7 +124,6 @@ export class Authority {
       key: this.#keys.privateKey.export({ type: 'pkcs8', format: 'pem' }),
       cert: [certificate.toString(), ...chain].join(''),
     });
-    if (this.#issued.size >= MAX_KEPT) this.#issued.clear();
     this.#issued.set(holder, { context, renewAt: now + LIFETIME_MS - CLOCK_SKEW_MS });
     return context;
   }

@@ -1,6 +1,9 @@
 import type { Subject, SubjectAttribute } from '@hedgerow/config';
 import { AsnConvert } from '@peculiar/asn1-schema';
-import type { AttributeTypeAndValue, Name } from '@peculiar/asn1-x509';
+import { type AttributeTypeAndValue, Name } from '@peculiar/asn1-x509';
+import { fromBER, type Sequence } from 'asn1js';
+
+const UNIVERSAL = 1;
 
 /** The attributes that RFC 2253 has a word for. */
 const KEYWORDS: Readonly<Record<string, string>> = {
@@ -20,6 +23,21 @@ function readAttribute({ type, value }: AttributeTypeAndValue): SubjectAttribute
   const keyword = value.anyValue || value.universalString ? undefined : KEYWORDS[type];
   if (keyword) return { type: keyword, value: value.toString() };
   return { type, value: `#${Buffer.from(AsnConvert.serialize(value)).toString('hex')}` };
+}
+
+/** Throws unless the name encodes to the very bytes that were signed: any others could name someone else. */
+export function exactSubjectOf(certificate: Buffer): Name {
+  const [signed] = (fromBER(certificate).result as Sequence).valueBlock.value;
+  // RFC 5280: an optional version, then serial number, algorithm, issuer, validity and subject.
+  const fields = (signed as Sequence).valueBlock.value.filter(
+    ({ idBlock }) => idBlock.tagClass === UNIVERSAL,
+  );
+  const bytes = fields[4]?.valueBeforeDecodeView ?? new Uint8Array();
+  const name = AsnConvert.parse(bytes, Name);
+  if (!Buffer.from(AsnConvert.serialize(name)).equals(bytes)) {
+    throw new Error("The certificate's subject is malformed");
+  }
+  return name;
 }
 
 export function readSubject(name: Name): Subject {

@@ -1,3 +1,5 @@
+import type { PrincipalMapping } from './principal-mapping.js';
+
 /** A name; `null` for the default user or client id; `undefined` where a rule does not depend on it. */
 type Selector = string | null | undefined;
 
@@ -10,7 +12,10 @@ export type Quota = Readonly<{ byteRate: number; group: string }>;
 export class QuotaTable {
   readonly #rates = new Map<Selector, Map<Selector, number>>();
 
-  constructor(rules: readonly QuotaRule[]) {
+  constructor(
+    readonly rules: readonly QuotaRule[],
+    readonly userOf: PrincipalMapping = (name) => name,
+  ) {
     for (const { user, clientId, byteRate } of rules) {
       this.#rates.set(user, (this.#rates.get(user) ?? new Map()).set(clientId, byteRate));
     }

@@ -2,14 +2,14 @@ import type { QuotaSettings } from '@hedgerow/config';
 import { createInstruments, quotaInstruments, type Telemetry } from '@hedgerow/metrics';
 import { type Clock, type Logger, reasonOf } from '@hedgerow/runtime';
 import { type Account, UNMETERED } from './account.js';
-import { type Quota, type QuotaRule, QuotaTable } from './quota-table.js';
+import type { Quota, QuotaTable } from './quota-table.js';
 import { RateMeter } from './rate-meter.js';
 import { UsageTotals } from './usage-totals.js';
 
 type QuotasOptions = Readonly<{
   /** Asked each time, since a reload may change them. */
   settings: () => QuotaSettings | undefined;
-  read: () => Promise<readonly QuotaRule[]>;
+  read: () => Promise<QuotaTable>;
   clock: Clock;
   logger: Logger;
   telemetry: Telemetry;
@@ -53,7 +53,7 @@ export class Quotas {
     for (const [key, meter] of this.#meters) if (meter.isIdle(clock.now())) this.#meters.delete(key);
     if (!settings()?.enabled) return;
     try {
-      this.#table = new QuotaTable(await read());
+      this.#table = await read();
       if (this.#lastRead === 'failed') logger.info({}, "The broker's quotas can be read again");
       this.#lastRead = 'worked';
     } catch (error) {
@@ -66,7 +66,8 @@ export class Quotas {
   }
 
   /** For one fetch: ask again for the next, so that a changed quota applies. */
-  accountFor({ broker, user, clientId }: Payer): Account {
+  accountFor({ broker, user: name, clientId }: Payer): Account {
+    const user = this.#table?.userOf(name) ?? name;
     const labels = { user: user.slice(0, MAX_NAME_LENGTH), client_id: clientId.slice(0, MAX_NAME_LENGTH) };
     const record: Account['record'] = (usage) => {
       this.#byTopic.add({ topic: usage.topic }, usage);
