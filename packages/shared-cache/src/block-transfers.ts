@@ -1,4 +1,4 @@
-import type { MemoryBudget } from '@hedgerow/runtime';
+import { freeBytes, type MemoryBudget } from '@hedgerow/runtime';
 import { type BlockLayout, CHUNK_BYTES, seal, unseal } from './block-layout.js';
 import { isWrongType, type RedisSession } from './redis-session.js';
 
@@ -57,6 +57,8 @@ export class BlockTransfers {
       try {
         const whole = await inWindows(sealed, async ({ chunk, value }) => {
           if (wanted()) await session.set(chunk, value);
+          // Not after a failure: the socket may then still be sending it.
+          freeBytes(value);
           return wanted();
         });
         return whole ? 'stored' : 'discarded';
