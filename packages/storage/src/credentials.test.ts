@@ -1,4 +1,4 @@
-import { generateKeyPairSync, randomBytes } from 'node:crypto';
+import { createHash, generateKeyPairSync, randomBytes } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { join } from 'node:path';
@@ -15,6 +15,7 @@ jest.mock('@azure/identity', () => ({ DefaultAzureCredential: jest.fn() }));
 const scratch = tempDir('credentials');
 const environment = { ...process.env };
 const denied = (advice) => ({ kind: 'denied', message: expect.stringContaining(advice) });
+const SHA256_OF_X = createHash('sha256').update('x').digest('hex');
 const stores = [];
 let server: ScriptedServer;
 
@@ -176,6 +177,26 @@ describe('S3', () => {
     );
     expect('x-amz-checksum-crc32' in server.requests[0].headers).toBe(verifyChecksums);
   });
+
+  it.each([
+    [true, true, 'UNSIGNED-PAYLOAD'],
+    [true, false, SHA256_OF_X],
+    [false, true, SHA256_OF_X],
+  ])('with TLS %s and checksums %s, signs an upload as %s', async (tls, verifyChecksums, payload) => {
+    const target = tls ? await startSecureServer() : await startScriptedServer();
+    target.answer = (response) => response.writeHead(200, { etag: '"1"' }).end();
+    const store = await openStore(settingsFor.s3(target.url, { verifyChecksums, verifyCertificate: false }));
+    await store.write('a', [Buffer.from('x')], never);
+    const { headers } = target.requests[0];
+    expect(headers['x-amz-content-sha256']).toBe(payload);
+    expect(headers.authorization.includes('x-amz-checksum-crc32')).toBe(verifyChecksums);
+    await target.close();
+  });
+
+  it('sends no signature when anonymous', async () => {
+    const store = await openStore(settingsFor.s3(server.url, { credentials: { kind: 'anonymous' } }));
+    expect(await headersOfRead(store)).not.toHaveProperty('authorization');
+  });
 });
 
 describe('GCS', () => {
@@ -204,6 +225,27 @@ describe('GCS', () => {
       );
     },
   );
+
+  it('takes a file that holds only an access token, and follows it when it is replaced', async () => {
+    const [clock, file] = [new ManualClock(), join(scratch, 'token.json')];
+    writeFileSync(file, '{"access_token": "first"}');
+    const store = await openStore(settingsFor.gcs(server.url, { kind: 'file', path: file }), { clock });
+    const authorizationAfter = async (text) => {
+      writeFileSync(file, text);
+      await clock.advance(1000);
+      return (await headersOfRead(store)).authorization;
+    };
+    expect(await authorizationAfter('{"access_tok')).toBe('Bearer first');
+    expect(await authorizationAfter('{"access_token": "second"}')).toBe('Bearer second');
+    expect(await authorizationAfter(json)).toMatch(/^Bearer ey/);
+  });
+
+  it('refuses a token that would add a header', async () => {
+    const json = JSON.stringify({ access_token: 'a\r\nx-other: b' });
+    const store = await openStore(settingsFor.gcs(server.url, { kind: 'json', json }));
+    await expect(readAll(store, 'a', 0, 1)).rejects.toMatchObject(denied('check the credentials'));
+    expect(server.requests).toEqual([]);
+  });
 
   it('sends no token when anonymous', async () => {
     expect(await headersOfRead(await openStore(settingsFor.gcs(server.url)))).not.toHaveProperty(

@@ -217,6 +217,15 @@ describe.each(Object.keys(DIALECTS))('the %s store, when the server misbehaves',
     await eventually(() => getEventListeners(lasting, 'abort').length === 0);
   });
 
+  it('warms up with no request, and then reads over the connections that it has', async () => {
+    server.answer = (response) => response.writeHead(206, HEADERS).end(BODY);
+    await store.warmUp(3, never);
+    await eventually(() => server.connections === 3);
+    expect(server.requests).toEqual([]);
+    await Promise.all([read(), read(), read()]);
+    expect(server.connections).toBe(3);
+  });
+
   it('fails what is in flight or queued when it is closed', async () => {
     server.answer = () => {};
     const reads = Promise.allSettled([1, 2, 3, 4, 5, 6].map(() => read(new AbortController().signal)));

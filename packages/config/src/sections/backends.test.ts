@@ -82,6 +82,19 @@ describe('the store', () => {
       aws({ ...pair, 'session.token': 't' }),
       { kind: 'static', accessKeyId: 'id', secretAccessKey: 'key', sessionToken: 't' },
     ],
+    [
+      aws({
+        'credentials.provider.class':
+          'software.amazon.awssdk.auth.credentials.EnvironmentVariableCredentialsProvider',
+      }),
+      { kind: 'provider', provider: 'environment' },
+    ],
+    [
+      aws({
+        'credentials.provider.class': 'software.amazon.awssdk.auth.credentials.AnonymousCredentialsProvider',
+      }),
+      { kind: 'anonymous' },
+    ],
     [aws({ 'credentials.file': file }), { kind: 'file', path: file }],
     [gcs({ 'credentials.default': true }), { kind: 'default' }],
     [gcs({ 'credentials.default': false }), { kind: 'anonymous' }],
@@ -99,6 +112,15 @@ describe('the store', () => {
     [azure({ 'account.name': 'acme' }), { kind: 'default', endpoint }],
   ])('reads credentials form %#', (keys, credentials) => {
     expect(load(keys).config.storage.credentials).toEqual(credentials);
+  });
+
+  it.each([
+    ['https://minio:9000', {}, true],
+    ['http://minio:9000', {}, false],
+    ['https://minio:9000', { 'checksum.check.enabled': false }, false],
+  ])('at %s with %j, sends checksums with uploads: %s', (url, keys, verifyChecksums) => {
+    const { storage } = load({ ...aws(keys), 'inkless.storage.s3.endpoint.url': url }).config;
+    expect(storage).toMatchObject({ verifyChecksums });
   });
 
   it.each([
