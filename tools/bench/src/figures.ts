@@ -30,8 +30,12 @@ export function rate<Turn>(
   return pooled(turns, unit, (some) => sum(some.map(amount)) / sum(some.map(per)));
 }
 
+export function perTurn<Turn>(turns: readonly Turn[], unit: string, amount: (turn: Turn) => number): Figure {
+  return rate(turns, unit, amount, () => 1);
+}
+
 export function mean(values: readonly number[], unit: string): Figure {
-  return rate(values, unit, Number, () => 1);
+  return perTurn(values, unit, Number);
 }
 
 export function greatest(values: readonly number[], unit: string): Figure {
@@ -55,8 +59,7 @@ const gib = (turn: Measurement): number => turn.bytes / GIB;
 export const speed = (turns: Turns): Figure => rate(turns, ' MiB/s', (turn) => turn.bytes / MIB, seconds);
 export const cpuPerGib = (turns: Turns): Figure =>
   rate(turns, ' s/GiB', (turn) => turn.serverCpuSeconds, gib);
-export const brokerCores = (turns: Turns): Figure =>
-  rate(turns, ' cores', (turn) => turn.brokerCpuSeconds, seconds);
+export const brokerCpu = (turns: Turns): Figure => perTurn(turns, ' s', (turn) => turn.brokerCpuSeconds);
 export const getsPerGib = (turns: Turns): Figure => rate(turns, '', (turn) => turn.gets, gib);
 export const getsPerSecond = (turns: Turns): Figure => rate(turns, '', (turn) => turn.gets, seconds);
 export const downloadedPerDelivered = (turns: Turns): Figure =>

@@ -29,3 +29,8 @@ export function mergeIntakes(parts: readonly Intake[]): Intake {
     latenciesMs: parts.flatMap((part) => part.latenciesMs),
   };
 }
+
+export function assertCached(turns: readonly Measurement[]): void {
+  if (turns.some(({ downloadedBytes, bytes }) => downloadedBytes > bytes / 100))
+    throw new Error('The backlog did not stay in the cache');
+}

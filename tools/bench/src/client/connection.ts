@@ -3,6 +3,7 @@ import { connect, type Socket } from 'node:net';
 import { connect as connectSecurely } from 'node:tls';
 import {
   type Api,
+  ApiVersions,
   decodeResponse,
   encodeRequest,
   Metadata,
@@ -125,7 +126,7 @@ export async function withConnection<T>(
   return use(connection).finally(() => connection.close());
 }
 
-/** Opens them one after another, so that none overflows the server's backlog. */
+/** Opens them one after another, each with the greeting that every client starts with. */
 export async function withConnections<T>(
   endpoint: Endpoint,
   count: number,
@@ -134,7 +135,11 @@ export async function withConnections<T>(
 ): Promise<T> {
   const connections: Connection[] = [];
   try {
-    while (connections.length < count) connections.push(await Connection.open(endpoint, bytesPerSecond));
+    while (connections.length < count) {
+      const connection = await Connection.open(endpoint, bytesPerSecond);
+      connections.push(connection);
+      await connection.request(ApiVersions, 0, {});
+    }
     return await use(connections);
   } finally {
     for (const connection of connections) connection.close();

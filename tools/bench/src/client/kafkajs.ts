@@ -7,7 +7,7 @@ import type { Arrival } from './tail.js';
 
 export type KafkajsJob = Readonly<{
   topic: string;
-  /** It ends when it has reached these, one for each partition. */
+  /** One for each partition. It ends when it has as many records as lie before them. */
   endOffsets: readonly number[];
   /** Default: 1. */
   members?: number;
@@ -58,7 +58,7 @@ export async function readWithKafkajs(
       positions[partition] = expected;
       records += messages.length;
       arrivals.push([nowMs(), records]);
-      if (records === wantedRecords) finish();
+      if (records >= wantedRecords) finish();
     };
     consumer.run({ eachBatch }).catch(fail);
   };

@@ -4,7 +4,7 @@ import type { Server } from '../client/connection.js';
 import { bothBuilds, type Contender, STAY_HOT } from '../contenders.js';
 import { uniform } from '../data/layouts.js';
 import { ratio, speed } from '../figures.js';
-import type { Measurement } from '../measurement.js';
+import { assertCached, type Measurement } from '../measurement.js';
 import { withProgram } from '../programs/run.js';
 import { atLeast, noLower } from '../rows.js';
 import type { Scenario } from '../scenario.js';
@@ -15,13 +15,13 @@ export function cached(tls: boolean): Scenario {
     name: tls ? 'cached-tls' : 'cached-plain',
     title: `Cached 1 MiB answers${tls ? ', TLS' : ''}`,
     method:
-      'The minimal client reads 32 MiB of one partition once, to fill the cache, and then again and again for 1.5 s. ' +
+      'The minimal client reads 32 MiB of one partition, in rows of 256 KiB, once, to fill the cache, and then again and again for 1.5 s. ' +
       'The ceiling is a bare socket: a Node server that has recorded a reader’s answers and writes each as one buffer.',
     seconds: 16,
     tls,
     async run(rig) {
       const backlog = await rig.loader.addTopic({
-        layout: uniform(16, 4 * MIB),
+        layout: uniform(4, MIB),
         mib: 32,
         age: 'hot',
         firstPartitionOnly: true,
@@ -50,6 +50,7 @@ export function cached(tls: boolean): Scenario {
         { rounds: 2, profile: 'instant' },
         (turn) => turn(),
       );
+      assertCached([...current, ...release]);
       rig.report(
         atLeast('Speed over a bare socket’s', ratio(speed(current), speed(ceiling)), 0.7),
         noLower('Speed over the release’s', speed(current), speed(release)),

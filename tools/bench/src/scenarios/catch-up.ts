@@ -3,12 +3,12 @@ import { type Build, bothBuilds, CURRENT, STAY_HOT } from '../contenders.js';
 import { BUSY_TOPIC, type Layout, MIXED, uniform } from '../data/layouts.js';
 import type { TopicSpec } from '../data/loader.js';
 import { cpuPerGib, downloadedPerDelivered, getsPerGib, ratio, speed } from '../figures.js';
-import type { Measurement } from '../measurement.js';
+import { assertCached, type Measurement } from '../measurement.js';
 import type { Rig } from '../rig.js';
 import { atLeast, atMost, noLower, noted, type Row } from '../rows.js';
 import type { Scenario } from '../scenario.js';
 import { GIB, MIB, rounded } from '../stats.js';
-import { CLIENT_TITLES, type ClientName, clientNamed, type Reading } from './clients.js';
+import { CLIENT_TITLES, type ClientName, clientNamed, type Reading, WHOLE_TOPIC_MIB } from './clients.js';
 
 type Variant = Readonly<{ client: ClientName; tls?: boolean; seconds: number }>;
 type Turns = readonly Measurement[];
@@ -46,21 +46,24 @@ export function onePartition(variant: Variant): Scenario {
   };
 }
 
-const wholeBacklog = (rig: Rig): TopicSpec => ({ layout: BUSY_TOPIC, mib: rig.size(1024, 128), age: 'cold' });
+const wholeBacklog = (rig: Rig, name: ClientName): TopicSpec => ({
+  layout: BUSY_TOPIC,
+  mib: rig.size(WHOLE_TOPIC_MIB[name], 128),
+  age: 'cold',
+});
 
 /** What the client can take: its speed from a reader that was given the memory to cache the whole backlog. */
 async function fromCache(rig: Rig, name: ClientName, reading: Reading): Promise<Turns> {
   if (!rig.includes('ceiling')) return [];
   const client = await clientNamed(rig, name);
-  const backlog = await rig.loader.addTopic({ ...wholeBacklog(rig), age: 'hot' });
+  const backlog = await rig.loader.addTopic({ ...wholeBacklog(rig, name), age: 'hot' });
   const settings = { ...STAY_HOT, 'reader.memory.max.bytes': 4 * GIB };
   return rig.withServer({ build: 'current', settings }, async (ceiling) => {
     await rig.useProfile('instant');
     await catchUp(ceiling, backlog);
     const course = { rounds: 2, profile: 'standard' } as const;
     const turns = await rig.race({ ceiling }, course, (server) => client(server, backlog, reading));
-    if (turns.ceiling.some(({ downloadedBytes }) => downloadedBytes > backlog.bytes / 100))
-      throw new Error('The backlog did not stay in the cache');
+    assertCached(turns.ceiling);
     return turns.ceiling;
   });
 }
@@ -76,7 +79,7 @@ function speedRow(current: Turns, release: Turns, ceiling: Turns): Row {
 
 async function raceWhole(rig: Rig, name: ClientName, reading: Reading): Promise<Record<Build, Turns>> {
   const client = await clientNamed(rig, name);
-  const backlog = await rig.loader.addTopic(wholeBacklog(rig));
+  const backlog = await rig.loader.addTopic(wholeBacklog(rig, name));
   return rig.race(bothBuilds(), { rounds: 2, profile: 'standard' }, (server) =>
     client(server, backlog, reading),
   );
@@ -87,7 +90,7 @@ export function wholeTopic(variant: Variant): Scenario {
     ...variant,
     name: nameOf('topic', variant),
     title: titleOf('A whole topic', variant),
-    method: `${OBJECTS} One consumer reads 1 GiB. The ceiling is the same client on a reader that has it all cached.`,
+    method: `${OBJECTS} One consumer reads ${WHOLE_TOPIC_MIB[variant.client]} MiB. The ceiling is the same client on a reader that has it all cached.`,
     async run(rig) {
       const { current, release } = await raceWhole(rig, variant.client, {});
       rig.report(speedRow(current, release, await fromCache(rig, variant.client, {})));
@@ -104,7 +107,7 @@ export function group(variant: Variant): Scenario {
     name: nameOf('group', variant),
     title: titleOf('A group of 8', variant),
     method:
-      `${OBJECTS} A new group reads 1 GiB, timed from when it has its partitions. ` +
+      `${OBJECTS} A new group reads ${WHOLE_TOPIC_MIB[variant.client]} MiB, timed from when it has its partitions. ` +
       'The ceiling is the same group on a reader that has it all cached.',
     async run(rig) {
       const reading = { members: GROUP_SIZE };

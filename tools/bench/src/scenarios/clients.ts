@@ -1,4 +1,3 @@
-import { catchUp } from '../client/catch-up.js';
 import type { Endpoint } from '../client/connection.js';
 import { JavaClient, type JavaJob } from '../client/java.js';
 import { readWithKafkajs } from '../client/kafkajs.js';
@@ -9,15 +8,17 @@ import type { Intake } from '../measurement.js';
 import type { Rig } from '../rig.js';
 import { MIB, sum } from '../stats.js';
 
-export type ClientName = 'java' | 'kafkajs' | 'minimal';
+export type ClientName = 'java' | 'kafkajs';
 
 export const CLIENT_TITLES: Readonly<Record<ClientName, string>> = {
   java: 'Java',
   kafkajs: 'kafkajs',
-  minimal: 'minimal client',
 };
 
-/** Only the Java client takes settings, and the minimal one forms no group. */
+/** kafkajs waits for an offset commit after each partition's records, so it takes as long over less. */
+export const WHOLE_TOPIC_MIB: Readonly<Record<ClientName, number>> = { java: 1024, kafkajs: 256 };
+
+/** Only the Java client takes settings. */
 export type Reading = Pick<JavaJob, 'members' | 'settings'>;
 
 /** New consumers read a backlog from its start to its end. */
@@ -50,7 +51,8 @@ async function warmUp(rig: Rig, name: ClientName, client: Client): Promise<Clien
   const backlog = await brokerBacklog(rig);
   await rig.services.once(`${name} is warm on port ${rig.broker.port}`, () => {
     rig.progress(`warming up the ${name} client`);
-    return client(rig.broker, backlog);
+    const share = WHOLE_TOPIC_MIB[name] / WHOLE_TOPIC_MIB.java;
+    return client(rig.broker, { ...backlog, endOffsets: backlog.endOffsets.map((end) => end * share) });
   });
   return client;
 }
@@ -63,7 +65,5 @@ export async function javaOf(rig: Rig): Promise<JavaClient> {
 }
 
 export async function clientNamed(rig: Rig, name: ClientName): Promise<Client> {
-  if (name === 'java') return clientOf(await javaOf(rig));
-  if (name === 'kafkajs') return warmUp(rig, name, kafkajsClient);
-  return (endpoint, backlog) => catchUp(endpoint, backlog);
+  return name === 'java' ? clientOf(await javaOf(rig)) : warmUp(rig, name, kafkajsClient);
 }

@@ -40,7 +40,7 @@ export const fresh: Scenario = {
   name: 'fresh',
   title: 'Commit to delivery',
   method:
-    'A Java consumer and a kafkajs one wait on all 32 partitions of a topic. A 1 MiB object is committed every 127 ms, as ' +
+    'A Java consumer and a kafkajs one wait on all 4 partitions of a topic. A 1 MiB object is committed every 127 ms, as ' +
     'two Inkless brokers would, 150 times a round. The time runs from just before a commit until a consumer has all of it.',
   seconds: 84,
   async run(rig) {
@@ -52,7 +52,7 @@ export const fresh: Scenario = {
       bothBuilds(),
       { rounds: 2, profile: 'standard' },
       async (build) => {
-        const feed = await storeFeed(rig.loader, 32, 1);
+        const feed = await storeFeed(rig.loader, 4, 1);
         const { name: topic, partitions, recordsEach } = feed;
         const from = feed.endOffset();
         const perCommit = partitions * recordsEach;

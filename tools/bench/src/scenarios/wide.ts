@@ -4,7 +4,7 @@ import { Consumer, FETCH_VERSION, fetchRequest, MAX_WAIT_MS } from '../client/co
 import { commitEvery } from '../client/tail.js';
 import { type Contender, CURRENT } from '../contenders.js';
 import { createKafkaTopic, endOffsetsOf, type KafkaTopic, produce } from '../data/kafka-topics.js';
-import { brokerCores, type Figure, greatest, latency, rate, ratio } from '../figures.js';
+import { brokerCpu, type Figure, greatest, latency, perTurn, ratio } from '../figures.js';
 import type { Intake, Measurement } from '../measurement.js';
 import { PROMISED_MIB } from '../processes.js';
 import type { Rig } from '../rig.js';
@@ -59,7 +59,7 @@ async function compareWithKafka(
 }
 
 const brokerCpuRow = (label: string, current: Turns, kafka: Turns): Row =>
-  atMost(`${label}: the broker’s CPU over direct`, ratio(brokerCores(current), brokerCores(kafka)), 1.5);
+  atMost(`${label}: the broker’s CPU over direct`, ratio(brokerCpu(current), brokerCpu(kafka)), 1.5);
 
 export const idle: Scenario = {
   name: 'idle',
@@ -121,13 +121,7 @@ export const wideTail: Scenario = {
         );
         return { bytes: laterBytes, latenciesMs: [] };
       });
-    const received = (turns: Turns): Figure =>
-      rate(
-        turns,
-        ' KiB',
-        ({ bytes }) => bytes / KIB,
-        () => 1,
-      );
+    const received = (turns: Turns): Figure => perTurn(turns, ' KiB', ({ bytes }) => bytes / KIB);
     await compareWithKafka(rig, topic, tail, (label, current, kafka) => [
       atMost(`${label}: bytes to the client over direct`, ratio(received(current), received(kafka)), 1.5),
       brokerCpuRow(label, current, kafka),
