@@ -2,11 +2,12 @@
 FROM node:24-slim AS build
 WORKDIR /src
 COPY . .
+# The bundle holds every library but the native add-ons, so the rest are pruned.
 RUN npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier \
  && node scripts/build.mjs \
- && npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier --omit=dev \
- && rm -r dist/types node_modules/@hedgerow \
- && find node_modules -type f \( -name '*.map' -o -name '*.d.ts' -o -name '*.d.mts' -o -name '*.d.cts' \) -delete
+ && npm pkg delete workspaces devDependencies \
+ && npm prune --ignore-scripts --no-audit --no-fund --no-update-notifier \
+ && rm -r dist/types
 
 FROM node:24-slim
 COPY --from=build /src/LICENSE /src/package.json /opt/hedgerow/
