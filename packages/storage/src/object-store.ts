@@ -40,7 +40,7 @@ export type ListedObject = Readonly<{ key: string; size: number; modifiedAtMs: n
 
 export type ListQuery = Readonly<{
   prefix: string;
-  /** Leaves out this key and all that sort before it. */
+  /** Leaves out this key and all that sort before it. Reliable only among the names of one directory. */
   startAfter?: string;
   /** 1,000 by default, and at most. */
   maxKeys?: number;
@@ -61,7 +61,10 @@ export interface ObjectStore extends ObjectSource {
   create(key: string, parts: readonly Uint8Array[], signal: AbortSignal): Promise<boolean>;
   /** For a small object of unknown size. One that is larger than `maxBytes` is `denied`. */
   readWhole(key: string, maxBytes: number, signal: AbortSignal): Promise<Buffer>;
-  /** One page of the keys under a prefix, in the order of their UTF-8 bytes. S3 Express keeps no order. */
+  /**
+   * One page of the keys under a prefix. The names of one directory come in the order of their UTF-8 bytes, except
+   * from S3 Express. Expect no order between directories: SeaweedFS puts `b/1` before `b-1`.
+   */
   list(query: ListQuery, signal: AbortSignal): Promise<ListPage>;
   /** Deleting what is not there succeeds. */
   delete(key: string, signal: AbortSignal): Promise<void>;

@@ -126,6 +126,7 @@ export function storeContract(settings) {
   describe('a listing', () => {
     const prefix = `listed-${root}/`;
     const names = ['007', 'a b+c&<d>%41', 'b-1', 'b/1', 'b/2/x', 'b0', 'é'];
+    const flat = (some) => some.filter((name) => !name.includes('/'));
     async function namesOf(query) {
       const found = [];
       for await (const { key } of listObjects(store, { prefix, ...query }, () => never)) {
@@ -137,25 +138,31 @@ export function storeContract(settings) {
       Promise.all(names.map((name, size) => store.write(prefix + name, [Buffer.alloc(size)], never))),
     );
 
-    it('gives keys in order, with their sizes and times', async () => {
+    it('gives every key, with its size and time', async () => {
       const { objects, nextPage } = await store.list({ prefix }, never);
-      expect(objects).toMatchObject(names.map((name, size) => ({ key: prefix + name, size })));
+      expect(objects.toSorted((a, b) => a.size - b.size)).toMatchObject(
+        names.map((name, size) => ({ key: prefix + name, size })),
+      );
       expect(Math.abs(objects[0].modifiedAtMs - Date.now())).toBeLessThan(600_000);
       expect(nextPage).toBeUndefined();
     });
 
     it('comes in pages', async () => {
       expect((await store.list({ prefix, maxKeys: 2 }, never)).objects).toHaveLength(2);
-      expect(await namesOf({ maxKeys: 2 })).toEqual(names);
+      expect((await namesOf({ maxKeys: 2 })).sort()).toEqual(names);
+    });
+
+    it('keeps the names of one directory in order', async () => {
+      expect(flat(await namesOf({ maxKeys: 2 }))).toEqual(flat(names));
     });
 
     it('starts after a key, whether or not that exists', async () => {
-      expect(await namesOf({ startAfter: `${prefix}b/1`, maxKeys: 2 })).toEqual(names.slice(4));
-      expect(await namesOf({ startAfter: `${prefix}b.` })).toEqual(names.slice(3));
+      expect(flat(await namesOf({ startAfter: `${prefix}b-1`, maxKeys: 1 }))).toEqual(['b0', 'é']);
+      expect(flat(await namesOf({ startAfter: `${prefix}b.` }))).toEqual(['b0', 'é']);
     });
 
     it('takes a prefix that ends within a name, or that nothing has', async () => {
-      expect(await namesOf({ prefix: `${prefix}b` })).toEqual(names.slice(2, 6));
+      expect((await namesOf({ prefix: `${prefix}b` })).sort()).toEqual(names.slice(2, 6));
       expect(await namesOf({ prefix: `${prefix}none/` })).toEqual([]);
     });
   });
