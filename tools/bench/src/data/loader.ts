@@ -7,7 +7,7 @@ import type { Services } from '../services.js';
 import { MIB, shuffled, sum, times } from '../stats.js';
 import type { Backlog } from './backlog.js';
 import { type Batch, batchOfSize } from './batches.js';
-import { createKafkaTopic, type KafkaTopic } from './kafka-topics.js';
+import { createKafkaTopic } from './kafka-topics.js';
 import type { Layout, ObjectShape } from './layouts.js';
 
 export type TopicSpec = Readonly<{
@@ -17,15 +17,11 @@ export type TopicSpec = Readonly<{
   age: keyof typeof AGES_MS;
   /** The topic is partition 0 alone. The objects are unchanged, as if other topics filled the rest. */
   firstPartitionOnly?: boolean;
-  /** Default: a new topic, whose log on the broker stays empty. */
-  onto?: KafkaTopic;
 }>;
 
 export type LoadedTopic = Backlog &
   Readonly<{
     objects: number;
-    /** Object N was committed N ms after this. */
-    firstCommitMs: number;
     /** Commits one more cycle of the layout, now. */
     append(): Promise<void>;
   }>;
@@ -39,9 +35,6 @@ type Template = Readonly<{
 
 /** `hot` is hot under `STAY_HOT`, yet not a commit that consumers have been waiting for. */
 const AGES_MS = { hot: 60_000, cold: 24 * 3600 * 1000 };
-
-/** Where each cloud's client asks for an object. */
-const OBJECT_PATHS = ['hedgerow', 'download/storage/v1/b/hedgerow/o', 'account/hedgerow'];
 
 const COMMIT = `
   WITH new_files AS (
@@ -83,10 +76,10 @@ export class Loader {
     return batch;
   }
 
-  async addTopic({ layout, mib, age, firstPartitionOnly, onto }: TopicSpec): Promise<LoadedTopic> {
+  async addTopic({ layout, mib, age, firstPartitionOnly }: TopicSpec): Promise<LoadedTopic> {
     const { inkless } = this.services;
     const partitions = firstPartitionOnly ? 1 : layout.partitions;
-    const { name, topicId } = onto ?? (await createKafkaTopic(this.services, partitions));
+    const { name, topicId } = await createKafkaTopic(this.services, partitions);
     await inkless.createTopic({ name, topicId, partitions });
     const templates = await Promise.all(
       layout.cycle.map((shape) => this.#upload(shape, this.batch(layout.batchBytes))),
@@ -115,15 +108,13 @@ export class Loader {
       await inkless.query(COMMIT, [topicId, JSON.stringify(files, ['key', 'size']), JSON.stringify(rows)]);
     };
 
-    const firstCommitMs = Date.now() - AGES_MS[age];
-    await commit(cycles, firstCommitMs);
+    await commit(cycles, Date.now() - AGES_MS[age]);
     await inkless.query('ANALYZE');
     return {
       name,
       endOffsets: [...endOffsets],
       bytes: cycles * cycleBytes,
       objects: cycles * cycle.length,
-      firstCommitMs,
       append: () => commit(1, Date.now()),
     };
   }
@@ -137,16 +128,13 @@ export class Loader {
       return { partition, byteOffset: size - byteSize, byteSize, records: batches * batch.records };
     });
     const body = `${size}-of-${batch.bytes.length}`;
-    if (!this.#bodies.has(body)) {
-      const bytes = Buffer.alloc(size, batch.bytes);
-      this.#bodies.set(body, Promise.all(OBJECT_PATHS.map((path) => this.#put(`${path}/${body}`, bytes))));
-    }
+    if (!this.#bodies.has(body)) this.#bodies.set(body, this.#put(body, Buffer.alloc(size, batch.bytes)));
     await this.#bodies.get(body);
     return { body, size, runs };
   }
 
-  async #put(path: string, bytes: Buffer): Promise<void> {
-    const url = `${this.store.endpoint}/${path}`;
+  async #put(key: string, bytes: Buffer): Promise<void> {
+    const url = `${this.store.endpoint}/hedgerow/${key}`;
     const send = url.startsWith('https:') ? requestSecurely : request;
     const options = { method: 'PUT', ca: this.services.certificates.ca, agent: false };
     const [response] = await once(send(url, options).end(bytes), 'response');

@@ -41,21 +41,17 @@ async function compareWithKafka(
   rowsOf: (label: string, current: Turns, kafka: Turns) => Row[],
 ): Promise<void> {
   const course = { rounds: 1, profile: 'standard' } as const;
-  if (rig.includes('kafka')) {
-    // Otherwise the broker would compile its code in the baseline's turn, and be charged for that.
-    rig.progress('warming up the broker');
-    await work(rig.broker);
-  }
+  const through = async (label: string, reader: Contender): Promise<Turns> =>
+    (await rig.race({ current: reader }, { ...course, label }, work)).current;
+  // The broker gets cheaper as its code is compiled, so it is warmed up, and the baseline does not go first.
+  rig.progress('warming up the broker');
+  await work(rig.broker);
+  const forwarded = await through('Forwarded', CURRENT);
   const { kafka } = await rig.race({ kafka: rig.broker }, course, work);
-  const archived = async (): Promise<Contender> => {
-    const bytes = sum(await endOffsetsNow(rig, topic)) * KIB;
-    return (await archiveAll(rig, { name: topic.name, bytes })).reader;
-  };
-  for (const label of ['Forwarded', 'Archived']) {
-    const reader = label === 'Archived' ? await archived() : CURRENT;
-    const { current } = await rig.race({ current: reader }, { ...course, label }, work);
-    rig.report(...rowsOf(label, current, kafka));
-  }
+  rig.report(...rowsOf('Forwarded', forwarded, kafka));
+  const bytes = sum(await endOffsetsNow(rig, topic)) * KIB;
+  const { reader } = await archiveAll(rig, { name: topic.name, bytes });
+  rig.report(...rowsOf('Archived', await through('Archived', reader), kafka));
 }
 
 const brokerCpuRow = (label: string, current: Turns, kafka: Turns): Row =>
