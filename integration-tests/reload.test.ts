@@ -6,6 +6,7 @@ import { encodeBatch } from '@hedgerow/protocol';
 import {
   createCertificates,
   eventually,
+  freePort,
   freePortBlock,
   type Hedgerow,
   startHedgerow,
@@ -171,4 +172,30 @@ it('gives new connections the new certificate, keeps open ones, and refuses a br
   expect(await reload(dev)).toBe('rejected');
   expect((await (await trusting(second)).describe('sample')).partitions).toHaveLength(3);
   await dev.kill();
+});
+
+it('undoes the earlier steps of a reload whose last step fails', async () => {
+  const { server, password, caFile, caKeyFile } = await createCertificates();
+  const reader = await startHedgerow('serve', {
+    'reader.listeners': `SSL://127.0.0.1:${await freePortBlock()}`,
+    'reader.ssl.keystore.location': server.pkcs12File,
+    'reader.ssl.keystore.password': password,
+    'reader.bootstrap.servers': `127.0.0.1:${await freePort()}`,
+    'reader.broker.security.protocol': 'SSL',
+  });
+  // The file is valid. Only the running listener knows that it cannot take this on.
+  const outcome = await reload(
+    reader,
+    `reader.memory.max.bytes=${128 * MIB}`,
+    `reader.ssl.truststore.location=${caFile}`,
+    `reader.identity.ca.certificate.location=${caFile}`,
+    `reader.identity.ca.key.location=${caKeyFile}`,
+    'reader.identity.allowed.subjects=CN=client',
+  );
+  expect(outcome).toBe('rejected');
+  expect((await reader.metrics()).sum('hedgerow_memory_bytes', { kind: 'limit' })).toBe(512 * MIB);
+  await logged(reader, 'Did not reload the settings; nothing has changed', {
+    reason: expect.stringContaining('takes a restart'),
+  });
+  await reader.kill();
 });

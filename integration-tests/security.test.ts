@@ -13,8 +13,16 @@ import {
 } from '@hedgerow/testkit/services';
 import { archiveProperties, startArchiveAndReader, untilArchived } from './support/archive-rig.js';
 import { type DisklessTopic, InklessRig } from './support/inkless-rig.js';
+import { setConsumerQuota } from './support/quotas.js';
 import { labels } from './support/records.js';
-import { deleteRecordsAt, EARLIEST, LATEST, type Topic, WireClient } from './support/wire-client.js';
+import {
+  deleteRecordsAt,
+  EARLIEST,
+  fetchRequest,
+  LATEST,
+  type Topic,
+  WireClient,
+} from './support/wire-client.js';
 import { type Login, logIn, unsecuredToken } from './support/wire-login.js';
 
 const MECHANISMS: SaslMechanism[] = ['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512', 'OAUTHBEARER'];
@@ -372,6 +380,30 @@ describeWith(['kafka', 'postgres', 'minio', ...CLIENTS], 'beside a broker with T
     } finally {
       await Promise.all([archive.archiver.kill(), archive.reader.kill()]);
     }
+  });
+
+  it('reads quotas under a login of its own, which it lends to nobody, and holds each user to its own', async () => {
+    await rig.kafka.addAcls(
+      { user: 'describer', operation: 'DESCRIBE_CONFIGS', cluster: true },
+      { user: 'metered', operation: 'READ', topic: 'secrets' },
+    );
+    await setConsumerQuota(rig.kafka.broker().adminAddress, { user: 'metered' }, 1);
+    const metering = await serve({
+      'reader.quota.sasl.mechanism': 'SCRAM-SHA-256',
+      'reader.quota.sasl.jaas.config': `org.apache.kafka.common.security.scram.ScramLoginModule required username="describer" password="${USERS.describer}";`,
+    });
+    const isThrottled = async (client: WireClient) =>
+      (await client.ask(Fetch, 11, fetchRequest('secrets', 0))).throttleTimeMs > 0;
+    const [metered, alice] = await Promise.all(
+      [asSubject('metered'), loginOf('alice')].map((login) => connect(login, metering)),
+    );
+    await eventually(() => isThrottled(metered));
+    expect(await alice.read('secrets', 0, 20)).toEqual(RECORDS);
+    expect(await isThrottled(alice)).toBe(false);
+    await expect((await connect(undefined, metering)).describe('secrets')).rejects.toThrow(CLOSED);
+    expect(metering.output()).not.toContain(USERS.describer);
+    const readable = async (each: Hedgerow) => (await each.metrics()).sum('hedgerow_quotas_readable');
+    expect([await readable(metering), await readable(reader)]).toEqual([1, 0]);
   });
 
   it('has put no password or token in its log or its metrics', async () => {

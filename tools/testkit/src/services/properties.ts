@@ -7,5 +7,7 @@ export function writeProperties(file: string, properties: Properties): void {
   const lines = Object.entries(properties)
     .filter(([, value]) => value !== undefined)
     .map(([key, value]) => `${key}=${String(value).replaceAll('\\', '\\\\').replaceAll('\n', '\\n')}\n`);
-  writeFileSync(file, lines.join(''));
+  // A broker reads its file as Latin-1.
+  const escaped = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  writeFileSync(file, lines.join('').replace(/[\u0080-\uffff]/g, escaped));
 }
