@@ -4,6 +4,7 @@ import {
   mkdirSync,
   readdirSync,
   readFileSync,
+  statSync,
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
@@ -17,11 +18,27 @@ import {
   node24,
   repoRoot,
   run,
+  startAzurite,
+  startFakeGcs,
+  startMinio,
   tempDir,
 } from '@hedgerow/testkit/services';
+import { settingsFor } from '../packages/storage/src/testing/scripted-server.js';
 
 const INSTALL_TIMEOUT_MS = 400_000;
 const SAMPLE_RECORDS = 3000;
+
+const lockfile = JSON.parse(readFileSync(join(repoRoot, 'package-lock.json'), 'utf8')).packages;
+
+/** Of these packages and all that they need. An install has no lockfile, so a new release could fail the test. */
+function lockedVersions(names, parent = '') {
+  const versions = names.map((name) => {
+    const path = [`${parent}/node_modules/${name}`, `node_modules/${name}`].find((each) => each in lockfile);
+    const { version, dependencies = {} } = lockfile[path];
+    return { [name]: version, ...lockedVersions(Object.keys(dependencies), path) };
+  });
+  return Object.assign({}, ...versions);
+}
 
 function codeBlocks(page, language) {
   const text = readFileSync(join(repoRoot, page), 'utf8');
@@ -81,6 +98,11 @@ async function pack(copy) {
     if (name === '@hedgerow') cpSync(from, to, { recursive: true, verbatimSymlinks: true });
     else symlinkSync(from, to);
   }
+  // Some libraries are installed beside the package that declares them.
+  for (const name of readdirSync(join(copy, 'packages'))) {
+    const [from, to] = [repoRoot, copy].map((root) => join(root, 'packages', name, 'node_modules'));
+    if (existsSync(from)) symlinkSync(from, to);
+  }
   await npm(copy, ['pack']);
   return join(
     copy,
@@ -88,15 +110,18 @@ async function pack(copy) {
   );
 }
 
-describeWith(['node24'], 'installed outside the checkout', () => {
+describeWith(['node24', 'minio', 'fake-gcs', 'azurite'], 'installed outside the checkout', () => {
   const nodes = { [`this Node (${process.version})`]: async () => process.execPath, 'Node 24': node24 };
   const projects = { 'a tarball': tempDir('from-tarball'), 'a git URL': tempDir('from-git') };
 
   beforeAll(async () => {
     const copy = await copyOfCheckout();
     const install = async (project, source, node) => {
-      writeFileSync(join(project, 'package.json'), JSON.stringify({ private: true, type: 'module' }));
-      await npm(project, ['install', source, 'kafkajs', '@types/node@20'], node);
+      const overrides = lockedVersions([...Object.keys(lockfile[''].dependencies), 'kafkajs', '@types/node']);
+      const dependencies = { kafkajs: overrides.kafkajs, '@types/node': overrides['@types/node'] };
+      const manifest = { private: true, type: 'module', dependencies, overrides };
+      writeFileSync(join(project, 'package.json'), JSON.stringify(manifest));
+      await npm(project, ['install', source], node);
     };
     await Promise.all([
       pack(copy).then((tarball) => install(projects['a tarball'], tarball)),
@@ -104,25 +129,69 @@ describeWith(['node24'], 'installed outside the checkout', () => {
     ]);
   }, 2 * INSTALL_TIMEOUT_MS);
 
-  // An install has no lockfile: npm takes the newest release in each range that accepts the running Node.
-  it('brings only dependencies that accept this Node, and each of ours loads', async () => {
+  it('is light, and carries the licences of what it bundles', async () => {
     const cwd = projects['a tarball'];
-    const query = async (selector) => JSON.parse(await npm(cwd, ['query', selector]));
-    const [declaring, accepting] = await Promise.all([
-      query(':attr(engines, [node])'),
-      query(`:semver(${process.versions.node}, :attr(engines, [node]), satisfies)`),
-    ]);
-    const accepted = new Set(accepting.map(({ pkgid }) => pkgid));
-    expect(declaring.length).toBeGreaterThan(50);
-    const refusing = declaring.filter(({ pkgid }) => !accepted.has(pkgid));
-    expect(refusing.map(({ pkgid, engines }) => `${pkgid} needs ${engines.node}`)).toEqual([]);
+    const ours = JSON.parse(await npm(cwd, ['query', '#hedgerow, #hedgerow *']));
+    const files = ours.flatMap(({ path }) =>
+      readdirSync(path, { recursive: true }).map((name) => join(path, name)),
+    );
+    expect(ours.length).toBeLessThan(25);
+    expect(files.reduce((bytes, file) => bytes + statSync(file).size, 0)).toBeLessThan(50 * 2 ** 20);
+    expect(ours.map(({ name }) => name)).not.toContain('kafkajs');
 
-    const { dependencies } = JSON.parse(readFileSync(join(repoRoot, 'package.json'), 'utf8'));
-    const input = Object.keys(dependencies)
+    const notices = readFileSync(join(cwd, 'node_modules/hedgerow/dist/THIRD-PARTY-NOTICES.txt'), 'utf8');
+    for (const name of ['@aws-sdk/client-s3', '@azure/identity', 'google-auth-library', 'ioredis', 'pg']) {
+      expect(notices).toContain(`\n${name}@`);
+    }
+    expect(notices).toContain('Permission is hereby granted');
+  });
+
+  it('loads each dependency', async () => {
+    const input = Object.keys(lockfile[''].dependencies)
       .map((name) => `import '${name}';`)
       .join('\n');
-    await run({ program: process.execPath, args: ['--input-type=module'], input, cwd });
-  }, 120_000);
+    await run({
+      program: process.execPath,
+      args: ['--input-type=module'],
+      input,
+      cwd: projects['a tarball'],
+    });
+  });
+
+  it.each([
+    [
+      'S3',
+      startMinio,
+      ({ endpoint, credentials }) =>
+        settingsFor.s3(endpoint, { credentials: { kind: 'static', ...credentials } }),
+    ],
+    ['GCS', startFakeGcs, ({ endpoint }) => settingsFor.gcs(endpoint)],
+    [
+      'Azure',
+      startAzurite,
+      ({ connectionString }) => ({
+        kind: 'azure',
+        credentials: { kind: 'connection-string', connectionString },
+      }),
+    ],
+  ])('writes, lists and reads on %s with nothing more installed', async (_name, start, settingsOf) => {
+    const service = await start();
+    const settings = { ...settingsOf(service), bucket: service.bucket, container: service.bucket };
+    const input = `import { openStore, silentLogger, systemClock } from 'hedgerow';
+      const options = { clock: systemClock, logger: silentLogger, maxConnections: 1 };
+      const store = await openStore(${JSON.stringify(settings)}, options);
+      const { signal } = new AbortController();
+      await store.write('key', [Buffer.from('hedgerow')], signal);
+      const [{ key }] = (await store.list({ prefix: '' }, signal)).objects;
+      await store.read(key, { start: 5, end: 8 }, signal, (chunk) => process.stdout.write(String(chunk)));`;
+    const command = {
+      program: process.execPath,
+      args: ['--input-type=module'],
+      input,
+      cwd: projects['a tarball'],
+    };
+    expect(await run(command).finally(() => service.stop())).toBe('row');
+  });
 
   describe.each(Object.entries(projects))('from %s', (_, project) => {
     beforeAll(async () => {

@@ -33,7 +33,8 @@ await build({
   target: 'node20',
 });
 
-execFileSync('node_modules/.bin/tsc', ['--project', 'scripts/tsconfig.types.json'], { stdio: 'inherit' });
+const tsc = 'node_modules/typescript/bin/tsc'; // Not through `.bin`, whose links Windows can't run.
+execFileSync(process.execPath, [tsc, '--project', 'scripts/tsconfig.types.json'], { stdio: 'inherit' });
 renameSync('dist/types/cli/src/start-dev.d.ts', 'dist/dev.d.cts');
 for (const name of readdirSync('dist/types', { recursive: true }).filter((file) => file.endsWith('.d.ts'))) {
   const path = join('dist/types', name);
