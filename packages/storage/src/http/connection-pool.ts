@@ -6,7 +6,7 @@ import type { ResponseReceiver } from './response-parser.js';
 
 /**
  * An HTTP/1.1 client for one origin. It never follows a redirect, retries or decompresses. It is our own because
- * `node:http` and undici allocate and copy at each read of a socket: see docs/storage.md for what that costs.
+ * `node:http` and undici allocate and copy at each read of a socket: see docs/contributing.md for what that costs.
  */
 export class ConnectionPool {
   readonly #connections = new Set<Connection>();
