@@ -28,6 +28,7 @@ export const EARLIEST = -2n;
 export const TIMEOUT_MS = 50_000;
 export const FETCH_VERSION = { byName: 11, byId: 17 } as const;
 
+const UNDECIDED_MS = 20_000;
 const MAX_BYTES = 64 * 2 ** 20;
 
 export type Topic = string | Readonly<{ topicId: string }>;
@@ -78,10 +79,14 @@ function check({ errorCode }: Readonly<{ errorCode: number }>, what: string): vo
 
 /** One connection and no retries, for tests that must see the very answer that a real client would hide. */
 export class WireClient {
-  private constructor(readonly connection: KafkaConnection) {}
+  readonly connection: KafkaConnection;
+
+  private constructor(readonly socket: Socket) {
+    this.connection = new KafkaConnection(socket, { clock: systemClock });
+  }
 
   static async connect(address: string, tls?: ConnectionOptions): Promise<WireClient> {
-    return new WireClient(new KafkaConnection(await openSocket(address, tls), { clock: systemClock }));
+    return new WireClient(await openSocket(address, tls));
   }
 
   async ask<A extends Api>(api: A, version: number, body: RequestInputOf<A>): Promise<ResponseOf<A>> {
@@ -113,8 +118,20 @@ export class WireClient {
     return Number(answer.baseOffset);
   }
 
-  /** Throws if a batch arrives with a wrong checksum. */
+  /** Asks again while the answer is only that the wait ran out before a lookup or a read did. */
   async fetch(topic: Topic, offset: number, options?: FetchOptions): Promise<Fetched> {
+    const deadline = performance.now() + UNDECIDED_MS;
+    for (;;) {
+      const fetched = await this.fetchOnce(topic, offset, options);
+      const { errorCode, bytes, highWatermark, lastStableOffset } = fetched;
+      const isUndecided =
+        !errorCode && bytes.length === 0 && (highWatermark < 0n || lastStableOffset > offset);
+      if (!isUndecided || fetched.preferredReadReplica >= 0 || performance.now() > deadline) return fetched;
+    }
+  }
+
+  /** Throws if a batch arrives with a wrong checksum. */
+  async fetchOnce(topic: Topic, offset: number, options?: FetchOptions): Promise<Fetched> {
     const version = FETCH_VERSION[typeof topic === 'string' ? 'byName' : 'byId'];
     const { responses } = await this.ask(Fetch, version, fetchRequest(topic, offset, options));
     const { records: slices, ...answer } = responses[0].partitions[0];

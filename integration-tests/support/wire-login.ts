@@ -1,7 +1,8 @@
 import { createHash, createHmac, pbkdf2Sync, randomUUID } from 'node:crypto';
-import { errorName, SaslAuthenticate, SaslHandshake, withLengthPrefix } from '@hedgerow/protocol';
+import { errorName, SaslAuthenticate, SaslHandshake } from '@hedgerow/protocol';
 import type { SaslMechanism } from '@hedgerow/testkit/services';
-import { TIMEOUT_MS, type WireClient } from './wire-client.js';
+import { exchangeBareToken } from '../../packages/protocol/src/testing/bare-token.js';
+import type { WireClient } from './wire-client.js';
 
 export type Login = Readonly<{
   mechanism: SaslMechanism;
@@ -50,7 +51,7 @@ export async function logIn(client: WireClient, login: Login): Promise<number> {
   const exchange: Exchange = async (token) => {
     const authBytes = Buffer.from(token);
     if (handshakeVersion === 0) {
-      return String((await client.connection.forwardToken(withLengthPrefix(authBytes), TIMEOUT_MS)).frame);
+      return String(await exchangeBareToken(client.socket, authBytes));
     }
     const response = await client.ask(SaslAuthenticate, 2, { authBytes });
     if (response.errorCode !== 0) throw new Error(errorName(response.errorCode));

@@ -1,10 +1,8 @@
 import { type BatchIndex, type OwnIndex, openOwnIndex } from '@hedgerow/control-plane';
-import { reasonOf, repeat, throttled } from '@hedgerow/runtime';
+import { repeat } from '@hedgerow/runtime';
 import type { ArchivePort } from '@hedgerow/server';
 import type { ServiceContext } from './service.js';
 
-/** A running archiver marks the topics that it follows every few minutes. */
-const ARCHIVER_SILENCE_MS = 60 * 60 * 1000;
 const TOPIC_LIST_INTERVAL_MS = 10_000;
 
 /** What `serve` does with archives, beyond reading them. */
@@ -25,8 +23,6 @@ export function openArchivePort(service: ServiceContext, index: BatchIndex): Arc
     });
   }
 
-  const warnOfGaps = throttled(clock, (fields) => logger.warn(fields, 'Could not look up an archive’s gaps'));
-
   // Opened at the first trim, so that a reader whose clients never delete can do with SELECT alone.
   let writable: Promise<OwnIndex> | undefined;
   onStop(async () => {
@@ -35,11 +31,7 @@ export function openArchivePort(service: ServiceContext, index: BatchIndex): Arc
   });
   return {
     mayHold: (name) => includesTopic(name) || (archived?.has(name) ?? true),
-    lostUntil: (partition, offset) =>
-      index.lostUntil(partition, offset, clock.epochMs() - ARCHIVER_SILENCE_MS).catch((error: unknown) => {
-        warnOfGaps({ reason: reasonOf(error) });
-        return null;
-      }),
+    selects: includesTopic,
     async trim(partition, offset) {
       const [log] = await index.confirmLogs([partition]);
       if (!log?.archived) return null;

@@ -13,8 +13,11 @@ import type { SharedTier } from './shared-tier.js';
 import { allocate, costOf } from './spare-buffers.js';
 
 const MAX_COLD_READ_BYTES = 16 * 1024 * 1024;
-/** One fetch, and so one slow socket, holds at most this share of the budget. */
+/** One fetch holds at most this share of what other fetches leave, so that slow sockets can't take it all. */
 const LEASE_SHARE = 0.25;
+
+/** Whoever reads are started for. */
+type Requester = { startedReads: number };
 
 type Source = 'memory' | 'in_flight' | 'store';
 
@@ -52,21 +55,31 @@ export class Admission {
    */
   async lease(
     spans: readonly Span[],
-    consumer: object,
-    signal: () => AbortSignal,
+    consumer: Requester,
+    signal: AbortSignal,
     trace?: TraceSpan,
   ): Promise<Lease> {
     const { memory } = this.context;
     let result = this.#tryLease(spans, consumer, 0, trace);
     while (typeof result === 'number') {
-      await memory.reserve(result, signal());
+      await memory.reserve(result, signal);
       result = this.#tryLease(spans, consumer, result, trace);
     }
     return result;
   }
 
+  /** As `lease`, but `null` where that would wait. */
+  tryLease(spans: readonly Span[], consumer: Requester, trace?: TraceSpan): Lease | null {
+    const result = this.#tryLease(spans, consumer, 0, trace);
+    return typeof result === 'number' ? null : result;
+  }
+
   /** Starts reading the spans in order, until there is no room. Gives each one's extent to `claim`. */
-  readAhead(spans: readonly Span[], consumer: object, claim: (index: number, extent: Extent) => void): void {
+  readAhead(
+    spans: readonly Span[],
+    consumer: Requester,
+    claim: (index: number, extent: Extent) => void,
+  ): void {
     const plan = this.#plan(spans, consumer);
     for (const [index, span] of spans.entries()) {
       let extent = this.pool.find(span, consumer);
@@ -82,12 +95,13 @@ export class Admission {
   }
 
   /** Gives the lease, or how many bytes its first read must wait for. `credit` is already reserved. */
-  #tryLease(spans: readonly Span[], consumer: object, credit: number, trace?: TraceSpan): Lease | number {
+  #tryLease(spans: readonly Span[], consumer: Requester, credit: number, trace?: TraceSpan): Lease | number {
     const { clock, memory, instruments } = this.context;
     const startedAt = clock.now();
     const plan = this.#plan(spans, consumer);
     const lease = new Lease(this.pool, (extent) => this.#discard(extent));
     const uses = new Map<Extent, { source: Source; bytes: number }>();
+    const creditBytes = (memory.limitBytes - this.pool.pinnedBytes) * LEASE_SHARE;
     let leasedBytes = 0;
     let unspentCredit = credit;
     let shortfall = 0;
@@ -100,7 +114,7 @@ export class Admission {
         if (!read) break; // Evicted since the plan was made.
         const cost = costOf(read.range);
         const first = leasedBytes === 0;
-        if (!first && leasedBytes + cost > memory.limitBytes * LEASE_SHARE) break;
+        if (!first && leasedBytes + cost > creditBytes) break;
         use = { source: extent ? (extent.has(span) ? 'memory' : 'in_flight') : 'store', bytes: 0 };
         if (!extent) {
           // A full queue still takes each fetch's first read, so that it waits and never fails.
@@ -140,7 +154,7 @@ export class Admission {
     return lease;
   }
 
-  #plan(spans: readonly Span[], consumer: object): Map<Span, PlannedRead> {
+  #plan(spans: readonly Span[], consumer: Requester): Map<Span, PlannedRead> {
     const missing = spans.filter((span) => !this.pool.find(span, consumer));
     const surroundings = this.context.settings.cold.shared
       ? (objectKey: string) => this.pool.surroundingsOf(objectKey)
@@ -156,7 +170,7 @@ export class Admission {
     read: Omit<PlannedRead, 'spans'>,
     { committedAtMs }: Span,
     buffer: Buffer,
-    consumer: object,
+    consumer: Requester,
     demanded: boolean,
     trace?: TraceSpan,
   ): Extent {
@@ -166,6 +180,7 @@ export class Admission {
     const extent = new Extent(objectKey, range, path, buffer, owner, context.clock.now());
     extent.demanded = demanded;
     extent.committedAtMs = committedAtMs;
+    consumer.startedReads++;
     this.pool.add(extent);
     new Download(extent, {
       route: { context, policy, source: this.sources[path], lane: this.lanes[path] },

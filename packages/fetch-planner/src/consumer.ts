@@ -1,9 +1,10 @@
 import type { TraceSpan } from '@hedgerow/metrics';
 import type { Admission } from './admission.js';
 import type { PlannerContext } from './context.js';
+import type { Extent } from './extent.js';
 import { FAIR_SHARE } from './extent-pool.js';
 import { interleave } from './interleave.js';
-import type { Lease } from './lease.js';
+import type { Held, Lease } from './lease.js';
 import type { Span } from './plan.js';
 import { Track } from './track.js';
 
@@ -13,6 +14,8 @@ const GAIN = { lowest: 0.125, initial: 2, highest: 4 };
 
 /** One client's reads: its place in the lanes' fair queues, its tracks, and its read-ahead window. */
 export class Consumer {
+  /** How many reads have been started for it, hedges and retries aside. */
+  startedReads = 0;
   readonly #tracks = new Set<Track>();
   #recentBytes = 0;
   #advancedAt = 0;
@@ -25,23 +28,25 @@ export class Consumer {
     private readonly lagging: Set<Consumer>,
   ) {}
 
-  /**
-   * Leases as many of the spans, in order, as there is room for; at least the first. `signal` ends a wait for
-   * memory. That is rare and a signal is costly to make, so it may be given as a function.
-   */
-  async read(
-    spans: readonly Span[],
-    signal: AbortSignal | (() => AbortSignal),
-    trace?: TraceSpan,
-  ): Promise<Lease> {
-    const lease = await this.admission.lease(
-      spans,
-      this,
-      typeof signal === 'function' ? signal : () => signal,
-      trace,
-    );
-    if (!lease.settled && this.#recentBytes > 0) this.#gain = Math.min(GAIN.highest, this.#gain * 1.25);
-    return lease;
+  /** Leases as many of the spans, in order, as there is room for; at least the first. `signal` ends a wait for memory. */
+  async read(spans: readonly Span[], signal: AbortSignal, trace?: TraceSpan): Promise<Lease> {
+    return this.#noted(await this.admission.lease(spans, this, signal, trace));
+  }
+
+  /** As `read`, but `null` where that would wait for memory. */
+  tryRead(spans: readonly Span[], trace?: TraceSpan): Lease | null {
+    const lease = this.admission.tryLease(spans, this, trace);
+    return lease && this.#noted(lease);
+  }
+
+  /** Keeps what an earlier lease held in memory, if it still is, until the returned function is called. */
+  keep(helds: Iterable<Held>): () => void {
+    const { pool } = this.admission;
+    const extents = [...new Set(helds)].filter(({ freed }) => !freed) as Extent[];
+    for (const extent of extents) pool.pin(extent);
+    return () => {
+      for (const extent of extents.splice(0)) pool.unpin(extent);
+    };
   }
 
   openTrack<S extends Span>(): Track<S> {
@@ -89,6 +94,11 @@ export class Consumer {
 
   close(): void {
     for (const track of this.#tracks) track.close();
+  }
+
+  #noted(lease: Lease): Lease {
+    if (!lease.settled && this.#recentBytes > 0) this.#gain = Math.min(GAIN.highest, this.#gain * 1.25);
+    return lease;
   }
 
   #noteAdvance(bytes: number, wasted: boolean): void {

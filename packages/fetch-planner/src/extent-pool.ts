@@ -37,6 +37,7 @@ export class ExtentPool {
   cacheBytes = 0;
   cacheCount = 0;
   coldBytes = 0;
+  pinnedBytes = 0;
 
   constructor(private readonly context: PlannerContext) {
     this.spares = new SpareBuffers(context);
@@ -93,7 +94,17 @@ export class ExtentPool {
     for (const extent of [...object.extents]) this.place(extent);
   }
 
-  /** Call it whenever an extent's pins or claims have changed. */
+  pin(extent: Extent): void {
+    if (extent.pins++ === 0) this.pinnedBytes += costOf(extent.range);
+    this.place(extent);
+  }
+
+  unpin(extent: Extent): void {
+    if (--extent.pins === 0) this.pinnedBytes -= costOf(extent.range);
+    this.place(extent);
+  }
+
+  /** Call it whenever an extent's claims have changed. */
   place(extent: Extent): void {
     const placement = this.#placements.get(extent);
     if (!placement) return;

@@ -13,11 +13,12 @@ export class Lease {
   readonly #bySpan = new Map<Span, Extent>();
   readonly #neededEnds = new Map<Extent, number>();
   #pending = 0;
-  #wake: (() => void) | null = null;
+  /** Called each time that the spans in one range have arrived or failed. */
+  onProgress: (() => void) | null = null;
 
   readonly #onArrival = (): void => {
     this.#pending--;
-    this.#wake?.();
+    this.onProgress?.();
   };
 
   constructor(
@@ -35,21 +36,17 @@ export class Lease {
     return this.#bySpan.get(span);
   }
 
-  /**
-   * Resolves once the lease has settled, or `signal` aborts. `onProgress` is called at the start and at each
-   * arrival or failure, with a function that ends the wait early.
-   */
-  wait(signal: AbortSignal, onProgress?: (finish: () => void) => void): Promise<void> {
+  /** Resolves once the lease has settled, or `signal` aborts. */
+  wait(signal: AbortSignal): Promise<void> {
     return new Promise((resolve) => {
       if (this.settled || signal.aborted) return resolve();
       const finish = (): void => {
-        this.#wake = null;
+        this.onProgress = null;
         signal.removeEventListener('abort', finish);
         resolve();
       };
-      this.#wake = () => (this.settled ? finish() : onProgress?.(finish));
+      this.onProgress = () => this.settled && finish();
       signal.addEventListener('abort', finish);
-      onProgress?.(finish);
     });
   }
 
@@ -62,8 +59,7 @@ export class Lease {
   release(): void {
     for (const extent of this.#neededEnds.keys()) {
       extent.unwatch(this.#onArrival);
-      extent.pins--;
-      this.pool.place(extent);
+      this.pool.unpin(extent);
     }
     this.#neededEnds.clear();
     this.#bySpan.clear();
@@ -76,10 +72,7 @@ export class Lease {
     const end = Math.max(previousEnd ?? 0, span.byteOffset + span.byteSize);
     this.#bySpan.set(span, extent);
     this.#neededEnds.set(extent, end);
-    if (previousEnd === undefined) {
-      extent.pins++;
-      this.pool.place(extent);
-    }
+    if (previousEnd === undefined) this.pool.pin(extent);
     if (end <= extent.filledTo) return;
     if ((previousEnd ?? 0) <= extent.filledTo) this.#pending++;
     extent.watch(end, this.#onArrival);

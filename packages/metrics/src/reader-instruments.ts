@@ -35,6 +35,25 @@ export const readerInstruments = {
     description: 'Partitions cut short by a slow or failed read',
     inkless: { PartitionPartialFetchRate: '' },
   }),
+  forwardedPartitions: counter({
+    name: 'hedgerow.forwarded.partitions',
+    description: 'Partitions named in fetches to the broker',
+    labels: {
+      reason:
+        'denied, not_indexed, below_start, beyond_end, withheld, gap, diverged, not_leader, index_behind, index, store, corrupt',
+    },
+    inkless: {
+      PartitionStorageErrorRate: 'reason="store"',
+      PartitionCorruptRecordRate: 'reason="corrupt"',
+      PartitionControlPlaneErrorRate: 'reason="index"',
+    },
+  }),
+  consumerWaits: counter({
+    name: 'hedgerow.consumer.waits',
+    description:
+      'Times that a consumer was kept at an offset that the broker lacks, so that it skips nothing',
+    labels: { reason: 'gap, withheld, unknown_topic, index, broker, store, corrupt' },
+  }),
   damagedRows: counter({
     name: 'hedgerow.rows.damaged',
     description:

@@ -16,22 +16,14 @@ export const serverInstruments = {
     description: 'Client requests',
     labels: { api: 'Kafka’s API names' },
   }),
-  forwardedPartitions: counter({
-    name: 'hedgerow.forwarded.partitions',
-    description: 'Partitions of fetches that went to the broker',
-    labels: {
-      reason: 'denied, not_indexed, below_start, beyond_end, not_leader, index_behind, index, store, corrupt',
-    },
-    inkless: {
-      PartitionStorageErrorRate: 'reason="store"',
-      PartitionCorruptRecordRate: 'reason="corrupt"',
-      PartitionControlPlaneErrorRate: 'reason="index"',
-    },
-  }),
   forwardedBytes: counter({
     name: 'hedgerow.forwarded.bytes',
     unit: 'By',
     description: 'Record bytes that came from the broker',
+  }),
+  sessionEvictions: counter({
+    name: 'hedgerow.sessions.evicted',
+    description: 'Fetch sessions that gave up their partitions because other requests needed the room',
   }),
   refusedPartitions: counter({
     name: 'hedgerow.refused.partitions',

@@ -1,4 +1,5 @@
 export { ApiKey, apiName } from './api-keys.js';
+export * from './client/index.js';
 export {
   type DecodeOptions,
   decodeRequest,
@@ -21,6 +22,8 @@ export {
   type KafkaConnectionOptions,
   type RawReply,
   type Reply,
+  type ReserveReply,
+  reserveIn,
 } from './net/kafka-connection.js';
 export {
   attributes,

@@ -1,9 +1,8 @@
-import type { AbortedRange } from '@hedgerow/control-plane';
-import type { Lease } from '@hedgerow/fetch-planner';
+import type { AbortedRange, BatchRow } from '@hedgerow/control-plane';
+import type { Held, Lease } from '@hedgerow/fetch-planner';
 import { baseOffset, batchSize, lastOffset, recordCount } from '@hedgerow/protocol';
 import type { Share } from './choose-rows.js';
-import { type Obstacle, unreadObstacle } from './obstacle.js';
-import { positionOf, verifyRow } from './verify-row.js';
+import { positionOf } from './verify-row.js';
 
 export type Assembled = Readonly<{
   /** Views of the leased bytes. */
@@ -13,7 +12,6 @@ export type Assembled = Readonly<{
   hasRecords: boolean;
   /** Sorted by first offset, which kafkajs relies on. */
   aborted: readonly AbortedRange[];
-  obstacle: Obstacle | null;
 }>;
 
 /** Collects views, joining those that touch so that a run of small rows is one slice. */
@@ -40,57 +38,48 @@ class Slices {
   }
 }
 
-/**
- * Each share's verified prefix, as whole batches within the limits. As in Kafka, only the first batch of the
- * response may exceed them, so that a consumer always moves on.
- */
-export function assemble(shares: readonly Share[], lease: Lease, maxBytes: number): Assembled[] {
-  let remaining = maxBytes;
-  let mayExceed = true;
-  return shares.map((share) => {
-    const assembled = assemblePartition(share, lease, Math.min(share.cursor.maxBytes, remaining), mayExceed);
-    remaining -= assembled.bytes;
-    if (assembled.hasRecords) mayExceed = false;
-    return assembled;
-  });
+/** Whether a verified row holds a record at or after the offset. */
+export function hasRecordFrom(row: BatchRow, held: Held, offset: bigint): boolean {
+  const { buffer } = held;
+  const start = positionOf(row, held);
+  for (let at = start; at < start + row.byteSize; at += batchSize(buffer, at)) {
+    if (recordCount(buffer, at) > 0 && (row.baseOffset >= offset || lastOffset(buffer, at) >= offset))
+      return true;
+  }
+  return false;
 }
 
-function assemblePartition(
-  { cursor, rows }: Share,
+/**
+ * The share's verified rows, as whole batches within `maxBytes`. As in Kafka, only the first batch of a response may
+ * exceed the limits, so that a consumer always moves on (KIP-74).
+ */
+export function assemble(
+  { stream, rows, ready, until }: Share,
   lease: Lease,
   maxBytes: number,
   mayExceed: boolean,
 ): Assembled {
+  const { offset } = stream;
   const slices = new Slices();
-  const aborted = new Map<string, AbortedRange>();
+  let aborted: Map<string, AbortedRange> | null = null;
   let hasRecords = false;
-  let obstacle: Obstacle | null = null;
 
-  for (const [index, row] of rows.entries()) {
+  for (let index = 0; index < ready; index++) {
+    const row = rows[index] as BatchRow;
     // An abort marker may be lost in a gap, and without it the client would drop that producer's later records.
-    if (hasRecords && aborted.size > 0 && row.baseOffset - 1n !== rows[index - 1]?.lastOffset) break;
-    const held = lease.holding(row);
-    if (!held?.has(row)) {
-      obstacle = unreadObstacle(row, held);
-      break;
-    }
-    const damage = verifyRow(row, held);
-    if (damage) {
-      lease.discard(row);
-      obstacle = { kind: 'damaged', row, reason: damage };
-      break;
-    }
-
+    if (hasRecords && aborted && row.baseOffset - 1n !== rows[index - 1]?.lastOffset) break;
+    const held = lease.holding(row) as Held;
     const { buffer } = held;
     let start = positionOf(row, held);
     const rowEnd = start + row.byteSize;
-    while (start < rowEnd && row.baseOffset < cursor.offset && lastOffset(buffer, start) < cursor.offset) {
+    while (start < rowEnd && row.baseOffset < offset && lastOffset(buffer, start) < offset) {
       start += batchSize(buffer, start);
     }
+    const isWhole = row.lastOffset < until;
     let end = start;
-    while (end < rowEnd) {
+    while (end < rowEnd && (isWhole || baseOffset(buffer, end) < until)) {
       const room = maxBytes - slices.bytes;
-      const next = hasRecords && rowEnd - start <= room ? rowEnd : end + batchSize(buffer, end);
+      const next = hasRecords && isWhole && rowEnd - start <= room ? rowEnd : end + batchSize(buffer, end);
       if (next - start > room && (hasRecords || !mayExceed)) break;
       hasRecords ||= recordCount(buffer, end) > 0;
       end = next;
@@ -101,6 +90,7 @@ function assemblePartition(
       // An abort that ended before these batches would hide the same producer's later, committed records.
       const afterEnd = end < rowEnd && range.firstOffset >= baseOffset(buffer, end);
       if (afterEnd || range.lastOffset < baseOffset(buffer, start)) continue;
+      aborted ??= new Map();
       aborted.set(`${range.producerId}@${range.firstOffset}`, range);
     }
     if (end < rowEnd) break;
@@ -110,7 +100,6 @@ function assemblePartition(
     records: slices.finish(),
     bytes: slices.bytes,
     hasRecords,
-    aborted: [...aborted.values()].sort((a, b) => Number(a.firstOffset - b.firstOffset)),
-    obstacle,
+    aborted: aborted ? [...aborted.values()].sort((a, b) => Number(a.firstOffset - b.firstOffset)) : [],
   };
 }

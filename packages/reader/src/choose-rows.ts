@@ -1,62 +1,56 @@
 import type { ReaderSettings } from '@hedgerow/config';
 import type { BatchRow } from '@hedgerow/control-plane';
-import type { Cursor } from './cursor.js';
+import type { ListedRows } from './listed-rows.js';
+import type { PartitionStream } from './partition-stream.js';
+
+export type Candidate = Readonly<{ stream: PartitionStream; listed: ListedRows; until: bigint }>;
 
 /** The rows that one partition may draw on in one fetch. */
-export type Share = Readonly<{ cursor: Cursor; rows: readonly BatchRow[] }>;
-
-const longestUnservedFirst = (a: Cursor, b: Cursor): number => a.servedTurn - b.servedTurn;
+export type Share = Candidate & {
+  readonly rows: readonly BatchRow[];
+  /** How many of the rows have arrived and been verified. */
+  ready: number;
+  /** Whether the next one is not coming in this fetch. */
+  ended: boolean;
+};
 
 /**
- * Partitions spend the request's budget in turn, the longest unserved first: with fetch sessions declined, no
- * client rotates them for us. The last row of each may overshoot, and is cut to fit once it has been read.
+ * Partitions spend the request's budget in the order given. The last row of each may overshoot, and is cut to fit once
+ * it has been read.
  */
 export function chooseRows(
-  cursors: readonly Cursor[],
+  candidates: readonly Candidate[],
   maxBytes: number,
   { maxRowsPerPartition, readAheadMaxBytes }: ReaderSettings,
-  extraBytes: number,
 ): Share[] {
-  const waiting = cursors.filter(({ track }) => track.length > 0).sort(longestUnservedFirst);
   // Read-ahead goes equally deep into every partition. Draining a few would ask for bytes that it has not reached.
-  const depthBytes = readAheadMaxBytes > 0 ? evenDepth(waiting, maxBytes) : Number.POSITIVE_INFINITY;
-  const maxRows = extraBytes > 0 ? Number.POSITIVE_INFINITY : maxRowsPerPartition;
+  const depthBytes = readAheadMaxBytes > 0 ? evenDepth(candidates, maxBytes) : Number.POSITIVE_INFINITY;
   const shares: Share[] = [];
-  let remaining = Math.max(1, maxBytes) + extraBytes;
-  for (const cursor of waiting) {
+  let remaining = Math.max(1, maxBytes);
+  for (const { stream, listed, until } of candidates) {
     if (remaining <= 0) break;
-    const allowance = Math.min(Math.max(1, cursor.maxBytes) + extraBytes, remaining);
-    const enough = Math.min(allowance, depthBytes + extraBytes);
+    const allowance = Math.min(Math.max(1, stream.position.partitionMaxBytes), remaining);
+    const enough = Math.min(allowance, depthBytes);
     const rows: BatchRow[] = [];
-    let bytes = -cursor.passedBytes;
-    for (let row = cursor.track.at(0); row && bytes < enough && rows.length < maxRows; ) {
+    let bytes = -listed.passedBytes;
+    for (let row = listed.track.at(0); row && row.baseOffset < until; row = listed.track.at(rows.length)) {
+      if (bytes >= enough || rows.length >= maxRowsPerPartition) break;
       rows.push(row);
       bytes += row.byteSize;
-      row = cursor.track.at(rows.length);
     }
-    shares.push({ cursor, rows });
-    remaining -= Math.min(bytes, allowance);
+    if (rows[0] === undefined) continue;
+    shares.push({ stream, listed, until, rows, ready: 0, ended: false });
+    // A read that an earlier fetch gave up on must not keep the others from theirs.
+    const isStraggling = stream.head?.freed === false && !stream.head.has(rows[0]);
+    if (!isStraggling) remaining -= Math.min(bytes, allowance);
   }
   return shares;
 }
 
-/** The cursors that this fetch leaves with more to read, in the order in which the next fetches will come to them. */
-export function cursorsBehind(cursors: readonly Cursor[], shares: readonly Share[]): Cursor[] {
-  if (!cursors.some(({ sequential }) => sequential)) return [];
-  const chosen = new Set(shares.map(({ cursor }) => cursor));
-  const passedOver = cursors.filter((cursor) => !chosen.has(cursor) && cursor.track.length > 0);
-  const unfinished = shares.filter(
-    ({ cursor, rows }) =>
-      cursor.sequential &&
-      (cursor.hasUnlisted || cursor.track.length > rows.length || cursor.remainingBytes > cursor.maxBytes),
-  );
-  return [...passedOver.sort(longestUnservedFirst), ...unfinished.map(({ cursor }) => cursor)];
-}
-
 /** The bytes a partition that spend `maxBytes`, when those that have less leave the rest to the others. */
-function evenDepth(cursors: readonly Cursor[], maxBytes: number): number {
-  const wants = Float64Array.from(cursors, (cursor) =>
-    Math.min(cursor.maxBytes, cursor.remainingBytes),
+function evenDepth(candidates: readonly Candidate[], maxBytes: number): number {
+  const wants = Float64Array.from(candidates, ({ stream, listed }) =>
+    Math.min(stream.position.partitionMaxBytes, listed.remainingBytes),
   ).sort();
   let remaining = maxBytes;
   for (const [index, want] of wants.entries()) {

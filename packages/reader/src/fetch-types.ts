@@ -1,15 +1,9 @@
 import type { AbortedRange, PartitionId, PartitionLog } from '@hedgerow/control-plane';
 import type { TraceSpan } from '@hedgerow/metrics';
-import type { ForwardReason } from './known-log.js';
+import type { ForwardReason } from './locate.js';
 
 /** A partition may appear once in a request. */
-export type PartitionRequest = PartitionId &
-  Readonly<{
-    offset: bigint;
-    maxBytes: number;
-    /** The broker has said that the log is empty. Inkless's tables alone can't prove that. */
-    confirmedEmpty?: boolean;
-  }>;
+export type PartitionRequest = PartitionId & Readonly<{ offset: bigint; maxBytes: number }>;
 
 export type FetchRequest = Readonly<{
   partitions: readonly PartitionRequest[];
@@ -17,7 +11,7 @@ export type FetchRequest = Readonly<{
   /** 0 never waits for new records. */
   minBytes: number;
   maxWaitMs: number;
-  /** Answers by then, unless a read has already been lost once. Unfinished reads go on, and serve a later call. */
+  /** Answers by then. Unfinished reads go on, and serve a later call. */
   withinMs?: number;
   /** Aborting it makes the fetch answer now, with what it has. */
   stop?: AbortSignal;
@@ -25,8 +19,6 @@ export type FetchRequest = Readonly<{
 }>;
 
 export type Forwarded = Readonly<{ served: false; reason: ForwardReason; log: PartitionLog | null }>;
-
-export type Route = Readonly<{ served: true; log: PartitionLog }> | Forwarded;
 
 export type Served = Readonly<{
   served: true;

@@ -102,7 +102,7 @@ describe('what the index does not prove goes to the broker', () => {
     ['below the tiered start', { remoteLogStartOffset: 2n }, 1, 'below_start'],
     ['in mid-switch', { highWatermark: 0n }, 0, 'not_indexed'],
     ['at the end of an archive', { archived: true }, 3, 'beyond_end'],
-    ['with no row for it', { highWatermark: 9n }, 5, 'beyond_end'],
+    ['with no row for it', { highWatermark: 9n }, 5, 'store'],
   ])('an offset %s', async (_, log, offset, reason) => {
     const { setLog, append, fetch } = rig();
     append(0, [batchOf(['a', 'b', 'c'])]);

@@ -74,17 +74,25 @@ export class IndexGateway {
     const id = { topicId, partition };
     let known = this.#known.get(partitionKey(id));
     if (!known) {
-      known = new KnownLog(id, !this.index.mayHoldArchives);
+      known = new KnownLog(id);
       this.#known.set(known.key, known);
     }
     return known;
   }
 
-  /** A partition that was not in the index long before an outage may have been added since. */
-  lastKnownLog(id: PartitionId): PartitionLog | null | undefined {
+  /** For when the index can't be asked. A partition that it lacked long before the outage may have been added since. */
+  mayHold(id: PartitionId, ifUnknown: boolean): boolean {
     const { log, askedAt } = this.known(id);
     const answeringUntil = this.up ? this.context.clock.now() : this.#downAt;
-    return log === null && answeringUntil - askedAt > RECENT_MS ? undefined : log;
+    return log === undefined || (log === null && answeringUntil - askedAt > RECENT_MS)
+      ? ifUnknown
+      : log !== null;
+  }
+
+  /** The logs as the primary database has them now, or `null` if it can't say. */
+  async confirmLogs(partitions: readonly PartitionId[]): Promise<(PartitionLog | null)[] | null> {
+    const ids = partitions.map(({ topicId, partition }) => ({ topicId, partition }));
+    return this.up ? this.index.confirmLogs(ids).catch(() => null) : null;
   }
 
   async refresh(logs: readonly KnownLog[]): Promise<void> {

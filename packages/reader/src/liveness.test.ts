@@ -19,8 +19,6 @@ const partitions = fc.array(
 const consumer = fc.record({
   pausesMs: fc.array(fc.constantFrom(0, 40, 700, 6000, 70_000), { minLength: 1, maxLength: 3 }),
   maxBytes: fc.constantFrom(1, 2500, MIB),
-  /** As in a fetch that also has partitions for the broker. */
-  withinMs: fc.constantFrom(undefined, 30),
   evictsEvery: fc.constantFrom(1, 2, Number.POSITIVE_INFINITY),
 });
 
@@ -54,7 +52,7 @@ async function answered(clock, work) {
 it('starves no partition, however slow the consumer and whatever the others do', async () => {
   const property = fc.asyncProperty(partitions, consumer, async (plans, habits) => {
     const { clock, session, memory } = stock(plans);
-    const { pausesMs, maxBytes, withinMs, evictsEvery } = habits;
+    const { pausesMs, maxBytes, evictsEvery } = habits;
     const { limitBytes } = memory;
     const places = plans.map((plan, partition) => ({ ...plan, partition, offset: 0n, fetches: 0, since: 0 }));
 
@@ -66,16 +64,13 @@ it('starves no partition, however slow the consumer and whatever the others do',
         offset,
         maxBytes: 1,
       }));
-      // As the server does it: the routes first, and then a fetch of what is served.
-      const routes = await answered(clock, session.route(asked, maxBytes));
-      const served = asked.filter((_, index) => routes[index].served);
-      const request = { partitions: served, maxBytes, minBytes: 0, maxWaitMs: 0, withinMs };
+      const request = { partitions: asked, maxBytes, minBytes: 0, maxWaitMs: 0 };
       const result = await answered(clock, session.fetch(request));
       result.release();
 
       for (const [index, place] of named.entries()) {
-        const forwarded = !routes[index].served;
-        const hasRecords = result.partitions[served.indexOf(asked[index])]?.records?.length > 0;
+        const forwarded = !result.partitions[index].served;
+        const hasRecords = result.partitions[index].records?.length > 0;
         expect(place.fault ? hasRecords : forwarded).toBe(false);
         if (hasRecords) place.offset = (place.offset + 1n) % 3n;
         if (hasRecords || forwarded) Object.assign(place, { fetches: 0, since: clock.now() });

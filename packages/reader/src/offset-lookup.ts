@@ -5,8 +5,9 @@ import { OffsetTime } from '@hedgerow/protocol';
 import { reasonOf } from '@hedgerow/runtime';
 import type { ReaderContext } from './context.js';
 import type { IndexGateway } from './index-gateway.js';
-import { firstServedOffset } from './known-log.js';
+import { firstServedOffset, mayBePlaceholder } from './locate.js';
 import { type FoundOffset, TimeSearch } from './time-search.js';
+import { hasLaterEpochs } from './verify-row.js';
 
 export type OffsetQuery = PartitionId & Readonly<{ timestamp: bigint }>;
 
@@ -47,9 +48,7 @@ export async function lookUpOffsets(
     for (const [index, query] of pending) {
       try {
         patience.signal.throwIfAborted();
-        const known = logs[index];
-        const log = known?.mayBePlaceholder ? null : known?.log;
-        answers[index] = await answer(query, log, search, !gateway.index.mayHoldArchives);
+        answers[index] = await answer(query, logs[index]?.log, search, !gateway.index.mayHoldArchives);
       } catch (error) {
         reportFailure({ topicId: query.topicId, partition: query.partition, reason: reasonOf(error) });
       }
@@ -70,15 +69,15 @@ async function answer(
   query: OffsetQuery,
   log: PartitionLog | null | undefined,
   search: TimeSearch,
-  mayBeTiered: boolean,
+  inkless: boolean,
 ): Promise<OffsetAnswer> {
-  if (!log) return { kind: 'broker' };
+  if (!log || (inkless && mayBePlaceholder(log))) return { kind: 'broker' };
   const { timestamp } = query;
   const start = firstServedOffset(log);
   const at = (offset: bigint): FoundOffset => ({
     offset,
     timestamp: -1n,
-    leaderEpoch: log.archived ? -1 : 0,
+    leaderEpoch: log.archived || hasLaterEpochs(log) ? -1 : 0,
   });
   const byTime = async (): Promise<FoundOffset> =>
     (await (timestamp >= 0n
@@ -88,7 +87,7 @@ async function answer(
 
   if (log.archived) {
     if (!isByTime && timestamp !== OffsetTime.earliest) return { kind: 'broker' };
-    if (start >= log.highWatermark) return { kind: 'partial', found: NO_MATCH, log };
+    if (log.withheld || start >= log.highWatermark) return { kind: 'partial', found: NO_MATCH, log };
     return { kind: 'partial', found: isByTime ? await byTime() : at(start), log };
   }
 
@@ -96,7 +95,7 @@ async function answer(
   if (log.remoteLogStartOffset !== null && timestamp === OffsetTime.earliest) {
     return { kind: 'final', found: at(log.remoteLogStartOffset), log };
   }
-  if (log.disklessStartOffset > 0n || log.remoteLogStartOffset !== null) return { kind: 'broker' };
+  if (hasLaterEpochs(log)) return { kind: 'broker' };
   if (timestamp === OffsetTime.earliest || timestamp === OffsetTime.earliestLocal) {
     return { kind: 'final', found: at(start), log };
   }
@@ -104,5 +103,5 @@ async function answer(
   if (!isByTime) return { kind: 'broker' };
   const found = await byTime();
   // Nothing proves that the records just below the start are deleted rather than tiered.
-  return { kind: mayBeTiered && start > 0n && found.offset === start ? 'partial' : 'final', found, log };
+  return { kind: inkless && start > 0n && found.offset === start ? 'partial' : 'final', found, log };
 }

@@ -1,14 +1,20 @@
 import type { ReaderSettings } from '@hedgerow/config';
-import type { BatchIndex, PartitionId, PartitionLog } from '@hedgerow/control-plane';
+import type { BatchIndex, PartitionId } from '@hedgerow/control-plane';
 import type { FetchPlanner } from '@hedgerow/fetch-planner';
 import { createInstruments, noTelemetry, readerInstruments, type Telemetry } from '@hedgerow/metrics';
 import { type Clock, type Logger, silentLogger, systemClock, throttled } from '@hedgerow/runtime';
+import { BrokerRanges } from './broker-ranges.js';
+import { type Answered, behindBroker, wouldSkip } from './checked-offsets.js';
 import type { ReaderContext } from './context.js';
+import { FetchSession } from './fetch-session.js';
 import { IndexGateway } from './index-gateway.js';
+import { Lingering } from './lingering.js';
 import { LogWatcher } from './log-watcher.js';
 import { lookUpOffsets, type OffsetAnswer, type OffsetQuery } from './offset-lookup.js';
-import { RowLister } from './row-lister.js';
+import type { PartitionStream } from './partition-stream.js';
 import { Session } from './session.js';
+import type { AskedBroker, BrokerSide, SharedParts } from './session-parts.js';
+import { NEEDS_ACTION, waitLogger } from './wait-reports.js';
 
 export type ReaderOptions = Readonly<{
   settings: ReaderSettings;
@@ -24,69 +30,83 @@ const MAX_LISTED_ROWS = 65_536;
 
 /** Answers fetches and offset lookups from a batch index and the objects that it points to. */
 export class Reader {
-  readonly #context: ReaderContext;
-  readonly #gateway: IndexGateway;
-  readonly #watcher: LogWatcher;
+  readonly #shared: SharedParts;
   readonly #planner: FetchPlanner;
 
   constructor(options: ReaderOptions) {
-    const { settings, clock = systemClock, logger = silentLogger, telemetry = noTelemetry } = options;
+    const {
+      settings,
+      planner,
+      clock = systemClock,
+      logger = silentLogger,
+      telemetry = noTelemetry,
+    } = options;
     const instruments = createInstruments(telemetry.meter, readerInstruments);
-    const reportFailure = throttled(clock, (fields) => logger.warn(fields, 'Could not read a partition'));
-    this.#context = {
+    const logWait = waitLogger(clock, logger);
+    const context: ReaderContext = {
       settings,
       spareRows: MAX_LISTED_ROWS,
       decompressing: Promise.resolve(),
+      lingering: new Lingering(clock),
       clock,
       logger,
       instruments,
-      reportFailure,
+      reportFailure: throttled(clock, (fields) => logger.warn(fields, 'Could not read a partition')),
+      reportWait(reason, fields) {
+        instruments.consumerWaits.add(1, { reason });
+        logWait(reason, fields);
+      },
     };
-    this.#planner = options.planner;
-    this.#gateway = new IndexGateway(options.index, this.#context);
-    this.#watcher = new LogWatcher(this.#gateway, this.#context);
-    instruments.indexUp.addCallback((result) => result.observe(Number(this.#gateway.up)));
-    instruments.waitingFetches.addCallback((result) => result.observe(this.#watcher.waiting));
-  }
-
-  get mayHoldArchives(): boolean {
-    return this.#gateway.index.mayHoldArchives;
+    const gateway = new IndexGateway(options.index, context);
+    const watcher = new LogWatcher<PartitionStream>(gateway, planner.openConsumer(), context);
+    this.#planner = planner;
+    this.#shared = { context, gateway, watcher, ranges: new BrokerRanges(clock) };
+    for (const reason of NEEDS_ACTION) instruments.consumerWaits.add(0, { reason }); // So that an alert sees the first.
+    instruments.indexUp.addCallback((result) => result.observe(Number(gateway.up)));
+    instruments.waitingFetches.addCallback((result) => result.observe(watcher.waiting));
   }
 
   /** Open one for each consumer, and close it when the consumer goes. */
   openSession(): Session {
-    return new Session(this.#gateway, {
-      context: this.#context,
-      lister: new RowLister(this.#gateway, this.#context),
-      watcher: this.#watcher,
-      consumer: this.#planner.openConsumer(),
-    });
+    return new Session(
+      new FetchSession(this.#shared, this.#planner.openConsumer(), null),
+      this.#shared.context,
+    );
   }
 
   listOffsets(queries: readonly OffsetQuery[]): Promise<OffsetAnswer[]> {
-    return lookUpOffsets(queries, this.#gateway, this.#planner.openConsumer(), this.#context);
+    const { gateway, context } = this.#shared;
+    return lookUpOffsets(queries, gateway, this.#planner.openConsumer(), context);
   }
 
-  /** The logs as the primary database has them now, or `null` if it can't say. */
-  async confirmLogs(partitions: readonly PartitionId[]): Promise<(PartitionLog | null)[] | null> {
-    return this.#gateway.up ? this.#gateway.index.confirmLogs(partitions).catch(() => null) : null;
+  /** @internal A session that answers for the broker's partitions too. */
+  openFetchSession(broker: BrokerSide): FetchSession {
+    return new FetchSession(this.#shared, this.#planner.openConsumer(), broker);
   }
 
-  /** What the index last said of a partition; `undefined` if there is no telling whether it is there. */
-  lastKnownLog(partition: PartitionId): PartitionLog | null | undefined {
-    return this.#gateway.lastKnownLog(partition);
+  /** @internal */
+  behindBroker<A extends Answered>(broker: AskedBroker, answered: readonly A[]): Promise<A[]> {
+    return behindBroker(this.#shared, broker, answered);
+  }
+
+  /** @internal */
+  wouldSkip<A extends Answered>(broker: AskedBroker, answered: readonly A[]): Promise<A[]> {
+    return wouldSkip(this.#shared, broker, answered);
   }
 
   /** The partition's log has just changed, so the next fetch must ask the index again. */
   expire(partition: PartitionId): void {
-    this.#gateway.known(partition).expire();
+    this.#shared.gateway.known(partition).expire();
   }
 
   reconfigure(settings: ReaderSettings): void {
-    this.#context.settings = settings;
+    this.#shared.context.settings = settings;
   }
 
   close(): void {
-    this.#gateway.close();
+    const { gateway, watcher, context } = this.#shared;
+    watcher.close();
+    gateway.close();
+    context.lingering.close();
   }
 }

@@ -1,147 +1,72 @@
-import type { TraceSpan } from '@hedgerow/metrics';
-import type { Cancel } from '@hedgerow/runtime';
-import { Cursor } from './cursor.js';
-import { type FetchParts, FetchRun, routeOf } from './fetch-run.js';
-import type { FetchRequest, FetchResult, PartitionRequest, Route } from './fetch-types.js';
-import type { IndexGateway } from './index-gateway.js';
+import type { AbortedRange } from '@hedgerow/control-plane';
+import type { Delivery } from './answer.js';
+import type { ReaderContext } from './context.js';
+import type { FetchSession } from './fetch-session.js';
+import type { FetchRequest, FetchResult, Forwarded, Served } from './fetch-types.js';
+import type { PartitionStream } from './partition-stream.js';
 
-const SHORTEST_SWEEP_MS = 1000;
-/** Clients leave out partitions that they still have buffered. For this many calls those keep their turn and setbacks. */
-const REMEMBERED_CALLS = 1000;
+/** Past this a fetch answers, empty if need be. */
+const READ_PATIENCE_MS = 15_000;
 
-/** One consumer's reads, one call at a time. It remembers where each partition is, in order to read ahead. */
+/** The library's view of one consumer, which has no broker. One call at a time. */
 export class Session {
-  readonly #cursors = new Map<string, Map<number, Cursor>>();
-  #calls = 0;
-  #busy = false;
-  #closed = false;
-  #cancelSweep: Cancel | null = null;
-
   constructor(
-    private readonly gateway: IndexGateway,
-    private readonly parts: FetchParts,
+    private readonly session: FetchSession,
+    private readonly context: ReaderContext,
   ) {}
 
-  /** Whether any partition is new here, has been idle, or has gone backwards, as it does when its topic is re-created. */
-  restarts(partitions: readonly PartitionRequest[]): boolean {
-    const idleSince = this.parts.context.clock.now() - this.#idleMs;
-    return partitions.some(({ topicId, partition, offset }) => {
-      const cursor = this.#cursors.get(topicId)?.get(partition);
-      if (!cursor || cursor.usedAt <= idleSince) return true;
-      // A cursor stays at the offset last asked, so asking again for what was just served goes back too.
-      return offset < cursor.offset || (offset === cursor.offset && cursor.servedHere);
-    });
-  }
+  /** Never answers out of range: what the index can't prove, or the store can't give, comes back as not served. */
+  async fetch({
+    partitions,
+    maxBytes,
+    minBytes,
+    maxWaitMs,
+    withinMs,
+    stop,
+    trace,
+  }: FetchRequest): Promise<FetchResult> {
+    const { session } = this;
+    const { streams } = session;
+    const topics = partitions.map(({ topicId, partition, offset, maxBytes }) => ({
+      key: topicId,
+      partitions: [{ partition, fetchOffset: offset, partitionMaxBytes: maxBytes }],
+    }));
+    const named = streams.nameOnly(topics);
+    streams.relocate([...streams.in.forwarded]);
 
-  /** Says which partitions a fetch would serve, so that the rest can go to the broker meanwhile. */
-  route(partitions: readonly PartitionRequest[], maxBytes: number, trace?: TraceSpan): Promise<Route[]> {
-    return this.#withCursors(partitions, async (cursors) => {
-      const indexUp = await this.parts.lister.list(
-        cursors,
-        (cursor) => Math.min(cursor.maxBytes, maxBytes),
-        trace,
-      );
-      return cursors.map((cursor) => {
-        cursor.setbacks.noteRouting();
-        return routeOf(cursor, indexUp);
-      });
-    });
-  }
-
-  /** Never answers out of range: what the index can't prove, or the store can't give, comes back as forwarded. */
-  fetch(request: FetchRequest): Promise<FetchResult> {
-    return this.#withCursors(request.partitions, async (cursors) => {
-      const result = await new FetchRun(this.parts, request, cursors, this.#calls).run();
-      if (this.parts.context.settings.coordinateTtlMs === 0) {
-        // Not the rows of reads that are still under way, or a fetch in a hurry would start them over for ever.
-        for (const cursor of cursors) if (cursor.servedHere) cursor.forgetRows();
-      }
-      return result;
-    });
+    const now = this.context.clock.now();
+    const waitMs = minBytes > 0 ? maxWaitMs : 0;
+    const deadline = now + (withinMs ?? waitMs + READ_PATIENCE_MS);
+    const waitUntil = Math.min(deadline, now + waitMs);
+    const terms = {
+      minBytes: Math.max(1, minBytes),
+      maxBytes,
+      servedMaxBytes: Infinity,
+      waitUntil,
+      deadline,
+      trace,
+    };
+    const collected = session.collect(terms);
+    const onStop = (): void => session.stop();
+    if (stop?.aborted) onStop();
+    stop?.addEventListener('abort', onStop);
+    const answer = await collected.finally(() => stop?.removeEventListener('abort', onStop));
+    return {
+      partitions: named.map((stream) => outcomeOf(stream, answer.deliveries.get(stream))),
+      bytes: answer.bytes,
+      release: () => answer.release(),
+    };
   }
 
   close(): void {
-    this.#closed = true;
-    this.#cancelSweep?.();
-    if (!this.#busy) this.#closeCursors(() => true);
+    this.session.close(false);
   }
+}
 
-  async #withCursors<T>(
-    partitions: readonly PartitionRequest[],
-    work: (cursors: Cursor[]) => Promise<T>,
-  ): Promise<T> {
-    this.#calls++;
-    const cursors = partitions.map((request) => this.#cursorFor(request));
-    this.#busy = true;
-    try {
-      return await work(cursors);
-    } finally {
-      const now = this.parts.context.clock.now();
-      for (const cursor of cursors) cursor.usedAt = now;
-      this.#busy = false;
-      if (this.#closed) this.close();
-      else this.#scheduleSweep();
-    }
-  }
-
-  #cursorFor(request: PartitionRequest): Cursor {
-    const { context, consumer } = this.parts;
-    let topic = this.#cursors.get(request.topicId);
-    if (!topic) {
-      topic = new Map();
-      this.#cursors.set(request.topicId, topic);
-    }
-    let cursor = topic.get(request.partition);
-    if (!cursor) {
-      cursor = new Cursor(this.gateway.known(request), consumer.openTrack(), context);
-      topic.set(request.partition, cursor);
-    }
-    cursor.usedAt = Number.POSITIVE_INFINITY; // Safe from the sweep while in use.
-    cursor.maxBytes = request.maxBytes;
-    cursor.confirmedEmpty = request.confirmedEmpty ?? false;
-    cursor.namedInCall = this.#calls;
-    cursor.moveTo(request.offset);
-    const failure = cursor.setbacks.recallStraggler();
-    if (failure) cursor.meet(failure.obstacle, failure.seenAt, 0);
-    return cursor;
-  }
-
-  get #idleMs(): number {
-    return Math.max(SHORTEST_SWEEP_MS, this.parts.context.settings.coordinateTtlMs);
-  }
-
-  #scheduleSweep(): void {
-    const { clock } = this.parts.context;
-    const idleMs = this.#idleMs;
-    this.#cancelSweep ??= clock.after(idleMs, () => {
-      this.#cancelSweep = null;
-      if (this.#sweep(clock.now() - idleMs)) this.#scheduleSweep();
-    });
-  }
-
-  /** Frees what idle cursors hold, and says whether any are not yet idle. */
-  #sweep(usedBy: number): boolean {
-    let anyActive = false;
-    this.#closeCursors((cursor) => {
-      if (cursor.usedAt > usedBy || cursor.listing) {
-        anyActive = true;
-        return false;
-      }
-      cursor.rest();
-      return cursor.namedInCall < this.#calls - REMEMBERED_CALLS;
-    });
-    if (!anyActive) this.parts.consumer.readAhead([], 0);
-    return anyActive;
-  }
-
-  #closeCursors(isDone: (cursor: Cursor) => boolean): void {
-    for (const [topicId, topic] of this.#cursors) {
-      for (const [partition, cursor] of topic) {
-        if (!isDone(cursor)) continue;
-        cursor.close();
-        topic.delete(partition);
-      }
-      if (topic.size === 0) this.#cursors.delete(topicId);
-    }
-  }
+function outcomeOf({ state, known }: PartitionStream, delivery: Delivery | undefined): Served | Forwarded {
+  const log = known?.log ?? null;
+  if (state.is === 'forwarded' || !log)
+    return { served: false, reason: state.is === 'forwarded' ? state.reason : 'index', log };
+  const aborted = (delivery?.abortedTransactions ?? []) as readonly AbortedRange[];
+  return { served: true, log, records: delivery?.records ?? [], aborted };
 }

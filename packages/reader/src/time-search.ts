@@ -23,23 +23,30 @@ export class TimeSearch {
     );
     if (!row) return null;
     // The row's match can lie below the log start.
-    return (await this.#scan(row, fromOffset, target)) ?? this.firstReaching(id, target, row.lastOffset + 1n);
+    return (
+      (await this.#scan(id, row, fromOffset, target)) ?? this.firstReaching(id, target, row.lastOffset + 1n)
+    );
   }
 
   /** The first record with the greatest time. */
   async latestInTime(id: PartitionId, fromOffset: bigint): Promise<FoundOffset | null> {
     const row = await this.gateway.query('time', () => this.gateway.index.findRowWithMaxTime(id, fromOffset));
     if (!row) return null;
-    const exact = await this.#scan(row, fromOffset, row.maxTimestamp);
+    const exact = await this.#scan(id, row, fromOffset, row.maxTimestamp);
     if (exact) return exact;
-    const here = await this.#scan(row, fromOffset, null);
+    const here = await this.#scan(id, row, fromOffset, null);
     const later = await this.latestInTime(id, row.lastOffset + 1n);
     return later && (!here || later.timestamp > here.timestamp) ? later : here;
   }
 
   /** The first record that reaches `target`, or with no target the first with the greatest time. */
-  #scan(row: BatchRow, fromOffset: bigint, target: bigint | null): Promise<FoundOffset | null> {
-    return this.#withBytes(row, async (bytes) => {
+  #scan(
+    id: PartitionId,
+    row: BatchRow,
+    fromOffset: bigint,
+    target: bigint | null,
+  ): Promise<FoundOffset | null> {
+    return this.#withBytes(id, row, async (bytes) => {
       const candidates: Buffer[] = [];
       forEachBatch(bytes, (at, size) => {
         if (lastOffset(bytes, at) >= fromOffset && (target === null || maxTimestamp(bytes, at) >= target)) {
@@ -78,14 +85,19 @@ export class TimeSearch {
     return result;
   }
 
-  async #withBytes<T>(row: BatchRow, use: (bytes: Buffer) => Promise<T>, mayReadAgain = true): Promise<T> {
+  async #withBytes<T>(
+    id: PartitionId,
+    row: BatchRow,
+    use: (bytes: Buffer) => Promise<T>,
+    mayReadAgain = true,
+  ): Promise<T> {
     const lease = await this.consumer.read([row], this.signal);
     try {
       await lease.wait(this.signal);
       this.signal.throwIfAborted();
       const held = lease.holding(row);
       if (!held?.has(row)) throw held?.error;
-      const damage = verifyRow(row, held);
+      const damage = verifyRow(row, held, this.gateway.known(id).log);
       const start = positionOf(row, held);
       if (!damage) return await use(held.buffer.subarray(start, start + row.byteSize));
       lease.discard(row);
@@ -94,6 +106,6 @@ export class TimeSearch {
     } finally {
       lease.release();
     }
-    return this.#withBytes(row, use, false);
+    return this.#withBytes(id, row, use, false);
   }
 }

@@ -1,4 +1,4 @@
-import type { BatchRow } from '@hedgerow/control-plane';
+import type { BatchRow, PartitionLog } from '@hedgerow/control-plane';
 import type { Held } from '@hedgerow/fetch-planner';
 import {
   crc32c,
@@ -8,8 +8,17 @@ import {
   leaderEpoch,
   ProtocolError,
   setBaseOffset,
+  setLeaderEpoch,
   setLogAppendTime,
 } from '@hedgerow/protocol';
+
+/**
+ * Inkless stores leader epoch 0, which ended when the topic was switched from classic or first consolidated. A client
+ * that saw it on later records would take that for truncation, and rewind (KIP-320).
+ */
+export function hasLaterEpochs({ disklessStartOffset, remoteLogStartOffset }: PartitionLog): boolean {
+  return disklessStartOffset > 0n || remoteLogStartOffset !== null;
+}
 
 /** Where the row starts in `held.buffer`. */
 export function positionOf(row: BatchRow, held: Held): number {
@@ -20,12 +29,12 @@ export function positionOf(row: BatchRow, held: Held): number {
  * Makes the row's bytes fit to serve, in place and once, or says what is wrong with them. Patching twice gives
  * the same bytes, so a block that another reader has already patched passes too.
  */
-export function verifyRow(row: BatchRow, held: Held): string | null {
+export function verifyRow(row: BatchRow, held: Held, log: PartitionLog | null | undefined): string | null {
   if (held.verified.has(row.byteOffset)) return null;
   const start = positionOf(row, held);
   const bytes = held.buffer.subarray(start, start + row.byteSize);
   try {
-    if (row.verbatimCrc === null) checkAndPatch(row, bytes);
+    if (row.verbatimCrc === null) checkAndPatch(row, bytes, !log || hasLaterEpochs(log));
     // This covers offsets and leader epochs too, which a batch's own CRC leaves out.
     else if (crc32c(bytes) !== row.verbatimCrc) return 'The row fails its CRC';
   } catch (error) {
@@ -36,7 +45,7 @@ export function verifyRow(row: BatchRow, held: Held): string | null {
   return null;
 }
 
-function checkAndPatch(row: BatchRow, bytes: Buffer): void {
+function checkAndPatch(row: BatchRow, bytes: Buffer, hidesEpoch: boolean): void {
   let batches = 0;
   let offsets = 0;
   const end = forEachBatch(bytes, (at) => {
@@ -57,6 +66,7 @@ function checkAndPatch(row: BatchRow, bytes: Buffer): void {
   forEachBatch(bytes, (at) => {
     setBaseOffset(bytes, at, offset);
     offset += BigInt(lastOffsetDelta(bytes, at) + 1);
+    if (hidesEpoch) setLeaderEpoch(bytes, at, -1);
     if (row.logAppendTime) setLogAppendTime(bytes, at, BigInt(row.committedAtMs));
   });
 }

@@ -55,7 +55,7 @@ describe('a long poll', () => {
     expect(failed.result).toEqual([{ reason: 'index' }]);
   });
 
-  it('costs the store no more for a crowd than for one consumer, and the index one query', async () => {
+  it('costs the store no more for a crowd than for one consumer, and the index no more queries', async () => {
     const cost = async (consumers) => {
       const { start, pass, append, index, store, reader } = atTail();
       const fetches = Array.from({ length: consumers }, () =>
@@ -70,8 +70,7 @@ describe('a long poll', () => {
       return [index.queries, store.reads.length];
     };
     const [queries, reads] = await cost(1);
-    expect(await cost(50)).toEqual([queries, reads]);
-    expect(await cost(500)).toEqual([queries + 1, reads]);
+    expect(await cost(500)).toEqual([queries, reads]);
   });
 });
 

@@ -10,6 +10,7 @@ type Waiter = Readonly<{ bytes: number; grant: () => void; refuse: (reason: unkn
 export class MemoryBudget {
   #limitBytes: number;
   #usedBytes = 0;
+  #chargedBytes = 0;
   #granting = false;
   readonly #waiters = new Set<Waiter>();
   readonly #reclaimers = new Set<Reclaimer>();
@@ -48,6 +49,22 @@ export class MemoryBudget {
   /** Reserves now, reclaiming if needed. It never overtakes a waiter. */
   tryReserve(bytes: number): boolean {
     return this.#waiters.size === 0 && this.#take(bytes);
+  }
+
+  /**
+   * Reserves now, ahead of any waiter, and past the limit if nothing can be reclaimed. It is for memory that
+   * something else bounds, and whose users must not queue behind consumers.
+   */
+  charge(bytes: number): void {
+    this.#makeRoom(bytes);
+    this.#usedBytes += bytes;
+    this.#chargedBytes += bytes;
+  }
+
+  /** Gives back what `charge` took. */
+  refund(bytes: number): void {
+    this.#chargedBytes -= bytes;
+    this.release(bytes);
   }
 
   /** Waits its turn. An abort rejects with `signal.reason`. */
@@ -95,7 +112,10 @@ export class MemoryBudget {
   }
 
   #take(bytes: number): boolean {
-    if (!this.#makeRoom(bytes)) return false;
+    // Charges may never be refunded, so they alone must not keep a caller waiting.
+    const fits =
+      this.#makeRoom(bytes) || (this.#usedBytes === this.#chargedBytes && bytes <= this.#limitBytes);
+    if (!fits) return false;
     this.#usedBytes += bytes;
     return true;
   }

@@ -1,9 +1,10 @@
 import type { PartitionId } from '@hedgerow/control-plane';
 import { DeleteRecords, ErrorCode, encodeResponse } from '@hedgerow/protocol';
 import { reasonOf } from '@hedgerow/runtime';
-import type { Response, ServerContext } from './context.js';
+import type { Response } from './context.js';
 import { indexByTopic } from './group-by-topic.js';
 import type { PartitionedCall } from './partition-gate.js';
+import type { SharedContext } from './shared-context.js';
 import { decodeReply } from './upstream.js';
 
 const UP_TO_HIGH_WATERMARK = -1n;
@@ -17,13 +18,13 @@ export async function answerDeleteRecords({
 }: PartitionedCall<typeof DeleteRecords>): Promise<Response> {
   const { server, upstream, authorizer } = client;
   const names = request.topics.map(({ name }) => name);
-  const grants = await authorizer.grants('name', names, 0);
+  const grants = await authorizer.ask('name', names);
   const reply = await upstream.forward(frame, server.limits.maxIdleMs);
   const response = decodeReply(DeleteRecords, header.apiVersion, reply);
   reply.release();
 
-  const findAsked = indexByTopic(request.topics, ({ name }: Readonly<{ name: string }>) => name);
-  const topicIds = new Map(grants.map((grant) => [grant?.name, grant?.topicId]));
+  const findAsked = indexByTopic(request.topics);
+  const topicIds = new Map(grants.map(({ name, topicId }) => [name, topicId]));
   for (const { name, partitions } of response.topics) {
     const topicId = topicIds.get(name);
     for (const result of partitions) {
@@ -41,7 +42,7 @@ export async function answerDeleteRecords({
 }
 
 async function trim(
-  { archive, reader, logger }: ServerContext,
+  { archive, reader, logger }: SharedContext,
   partition: PartitionId,
   offset: bigint,
   brokerStart: bigint,

@@ -1,10 +1,10 @@
 import { DeleteRecords, ListOffsets } from '@hedgerow/protocol';
 import { TOPIC } from '../../reader/src/testing/rig.js';
-import { rig } from './testing/rig.js';
+import { rig } from './testing/fetch-rig.js';
 import { DESCRIBE } from './testing/scripted-broker.js';
 
 it('answers from the index for whoever may describe the topic, and leaves the rest to the broker', async () => {
-  const { broker, offsetAt, clock } = await rig();
+  const { broker, offsetAt, clock } = rig();
   broker.topics[0].operations = DESCRIBE;
   expect([await offsetAt(-1), await offsetAt(-2), await offsetAt(1001)]).toEqual([2n, 0n, -1n]);
   broker.listed = () => ({ offset: 77n });
@@ -16,7 +16,7 @@ it('answers from the index for whoever may describe the topic, and leaves the re
 });
 
 it('refuses a special timestamp that the version lacks, and a partition named twice', async () => {
-  const { offsetAt, ask } = await rig();
+  const { offsetAt, ask } = rig();
   expect([await offsetAt(-3, { version: 6 }), await offsetAt(-9)]).toEqual(['error 35', 'error 35']);
   const partitions = [-1n, -2n].map((timestamp) => ({ partitionIndex: 0, timestamp }));
   const { topics } = await ask(ListOffsets, 5, { topics: [{ name: 'served', partitions }] });
@@ -25,7 +25,7 @@ it('refuses a special timestamp that the version lacks, and a partition named tw
 
 describe('with an archive', () => {
   it('takes the latest from the broker, and the earliest and by-time from whichever reaches further back', async () => {
-    const { broker, offsetAt, setLog } = await rig({ archived: true });
+    const { broker, offsetAt, setLog } = rig({ archived: true });
     const offsets = new Map([
       [-1n, 100n],
       [-2n, 2n],
@@ -49,22 +49,22 @@ describe('with an archive', () => {
     ['by a time that nothing on the broker reaches', 5000, {}, -1n],
     ['for the earliest of an empty archive', -2, { logStartOffset: 2n }, 100n],
   ])('does not look %s past records that an archiver may have in hand', async (_, timestamp, log, answer) => {
-    const { broker, offsetAt, setLog, index } = await rig({ archived: true });
+    const { broker, offsetAt, setLog } = rig({ archived: true });
     setLog(0, log);
     broker.listed = (asked) => ({ offset: asked === -2n ? 100n : answer });
     expect(await offsetAt(timestamp)).toBe('error 56');
-    index.lostUntil = (offset) => (offset === 2n ? 100n : null);
+    setLog(0, { acceptedUntil: 100n });
     expect(await offsetAt(timestamp)).toBe(answer);
   });
 
   it('does not say "no match" when the broker won’t tell where its log starts', async () => {
-    const { broker, offsetAt } = await rig({ archived: true });
+    const { broker, offsetAt } = rig({ archived: true });
     broker.listed = (asked) => (asked === -2n ? { errorCode: 6 } : { offset: -1n });
     expect(await offsetAt(5000)).toBe('error 56');
   });
 
   it('asks clients to retry during an outage, rather than let them skip it', async () => {
-    const { broker, offsetAt, index } = await rig({ archived: true });
+    const { broker, offsetAt, index } = rig({ archived: true });
     broker.listed = () => ({ offset: 50n });
     index.down = true;
     expect([
@@ -76,7 +76,7 @@ describe('with an archive', () => {
   });
 
   it('trims to the offset that DeleteRecords asked for, and only where the broker agreed', async () => {
-    const { broker, ask, trims } = await rig({ archived: true });
+    const { broker, ask, trims } = rig({ archived: true });
     const results = [0, 0, 29].map((errorCode, partitionIndex) => ({
       partitionIndex,
       errorCode,
@@ -97,7 +97,7 @@ describe('with an archive', () => {
 });
 
 it('leaves a lookup to a broker that is ahead of the index, unless the record has been found', async () => {
-  const { broker, offsetAt } = await rig();
+  const { broker, offsetAt } = rig();
   broker.listed = () => ({ offset: 1000n });
   expect([await offsetAt(1000), await offsetAt(-1), await offsetAt(5000)]).toEqual([0n, 1000n, 1000n]);
 });

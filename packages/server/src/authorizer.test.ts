@@ -1,16 +1,16 @@
-import { DeleteTopics, Produce, SaslAuthenticate, SaslHandshake, withLengthPrefix } from '@hedgerow/protocol';
-import { eventually } from '@hedgerow/testkit/services';
+import { ApiKey, DeleteTopics, Produce, SaslAuthenticate, SaslHandshake } from '@hedgerow/protocol';
+import { exchangeBareToken } from '../../protocol/src/testing/bare-token.js';
 import { batchOf, TOPIC } from '../../reader/src/testing/rig.js';
-import { rig } from './testing/rig.js';
-import { CLASSIC, DESCRIBE } from './testing/scripted-broker.js';
+import { rig } from './testing/fetch-rig.js';
+import { CLASSIC, DESCRIBE, READ } from './testing/scripted-broker.js';
 
-const DENIED = 29;
+const [OUT_OF_RANGE, DENIED] = [1, 29];
 const hangUp = () => {
   throw new Error('Not logged in');
 };
 
 it('asks as the client, by id or by name, without creating the topic, and then trusts the answer for 5 s', async () => {
-  const { broker, fetch, clock } = await rig();
+  const { broker, fetch, clock } = rig();
   const asks = () => broker.seen('Metadata').filter(({ body }) => body.includeTopicAuthorizedOperations);
   for (let round = 0; round < 3; round++) await fetch({ [TOPIC]: [0] }, { version: 17 });
   expect(asks()).toMatchObject([
@@ -26,7 +26,7 @@ it.each([
   ['may only describe it', DESCRIBE],
   ['is told nothing of its rights', -(2 ** 31)],
 ])('leaves a client that %s to the broker, even with the cache warm', async (_, operations) => {
-  const { broker, fetch, open } = await rig();
+  const { broker, fetch, open } = rig();
   expect((await fetch({ served: [0] })).outcomes).toEqual(['records']);
   broker.topics[0].operations = operations;
   broker.fetched = () => ({ errorCode: DENIED, highWatermark: -1n });
@@ -40,16 +40,16 @@ it.each([
 });
 
 it('gives nothing to a client that the broker hangs up on', async () => {
-  const { broker, fetch, open } = await rig();
+  const { broker, fetch, open } = rig();
   await fetch({ served: [0] });
   broker.answers.Metadata = hangUp;
   await expect(fetch({ served: [0] }, { from: open() })).rejects.toThrow(/closed|ECONNRESET/);
 });
 
 it('checks again after a long poll', async () => {
-  const { broker, startFetch, ticking, telemetry, clock, append } = await rig();
+  const { broker, startFetch, ticking, clock, append } = rig();
   const polling = startFetch({ served: [2] }, { maxWaitMs: 60_000 });
-  await eventually(() => expect(telemetry.sum('hedgerow.fetch.waiting')).toBe(1));
+  await clock.advance(10);
   broker.topics[0].operations = DESCRIBE;
   broker.fetched = () => ({ errorCode: DENIED });
   await clock.advance(5000);
@@ -58,11 +58,11 @@ it('checks again after a long poll', async () => {
 });
 
 it('asks again before a long poll that its answer would not outlast, and not after it', async () => {
-  const { broker, fetch, startFetch, ticking, telemetry, clock, append } = await rig();
+  const { broker, fetch, startFetch, ticking, clock, append } = rig();
   await fetch({ served: [2] });
   await clock.advance(4900 - clock.now());
   const polling = startFetch({ served: [2] }, { maxWaitMs: 1000 });
-  await eventually(() => expect(telemetry.sum('hedgerow.fetch.waiting')).toBe(1));
+  await clock.advance(10);
   broker.answers.Metadata = hangUp;
   await clock.advance(300);
   append(0, [batchOf(['c'])]);
@@ -75,27 +75,27 @@ describe('a re-created topic is not served from its predecessor', () => {
   };
 
   it.each([0, 1])('once its consumer starts over, having last asked for offset %d', async (offset) => {
-    const parts = await rig();
+    const parts = rig();
     await parts.fetch({ served: [offset] });
     recreate(parts);
-    await parts.clock.advance(100);
+    await parts.clock.advance(101);
     expect((await parts.fetch({ served: [0] })).outcomes).toEqual(['empty']);
   });
 
   it('once the deletion has passed through the reader', async () => {
-    const parts = await rig();
+    const parts = rig();
     await parts.fetch({ served: [0] });
     parts.broker.answers.DeleteTopics = () => ({ responses: [] });
     await parts.clock.advance(1);
     await parts.ask(DeleteTopics, 1, { topicNames: ['served'], timeoutMs: 1 }, parts.open());
     recreate(parts);
-    expect((await parts.fetch({ served: [1] })).outcomes).toEqual(['empty']);
+    expect((await parts.fetch({ served: [1] })).outcomes).toEqual([OUT_OF_RANGE]);
   });
 });
 
 describe('SASL', () => {
   async function withLogin(sessionLifetimeMs = 0n) {
-    const parts = await rig({ protocol: 'SASL_PLAINTEXT' });
+    const parts = rig({ brokerUsesSasl: true });
     Object.assign(parts.broker.answers, {
       SaslHandshake: () => ({ mechanisms: [] }),
       SaslAuthenticate: ({ authBytes }) => ({
@@ -105,7 +105,7 @@ describe('SASL', () => {
       }),
     });
     const token = async (text) =>
-      `${(await parts.client.forwardToken(withLengthPrefix(Buffer.from(text)), 5000)).frame}`;
+      `${await parts.ticking(exchangeBareToken(parts.client.socket, Buffer.from(text)))}`;
     return { ...parts, token };
   }
 
@@ -148,15 +148,15 @@ describe('SASL', () => {
   });
 
   it('takes only small frames before a login', async () => {
-    const { client, logs } = await withLogin();
+    const { client, logs, ticking } = await withLogin();
     await client.send([Buffer.of(0, 0x10, 0, 0)]);
-    await client.closed;
+    await ticking(client.closed);
     expect(logs[0].reason).toMatch(/reader.socket.unauthenticated.max.bytes/);
   });
 });
 
 it('takes a large answer while others wait for memory, since its own fetch may hold that memory', async () => {
-  const { broker, offsetAt, memory } = await rig();
+  const { broker, offsetAt, memory } = rig();
   const { Metadata: describe } = broker.answers;
   broker.answers.Metadata = (request) => ({
     ...describe(request),
@@ -167,13 +167,42 @@ it('takes a large answer while others wait for memory, since its own fetch may h
   expect(await offsetAt(-1)).toBe(2n);
 });
 
-it.each([
-  ['too long for a topic', ['x'.repeat(250)], 1],
-  ['too many', Array.from({ length: 300 }, (_, index) => `absent-${index}`), 44],
-])('keeps no refusal of names that are %s', async (_, names, askedAgain) => {
-  const { broker, startFetch } = await rig();
-  const wants = Object.fromEntries(names.map((name) => [name, [0]]));
-  for (let round = 0; round < 2; round++) await startFetch(wants);
-  expect(broker.seen('Metadata').at(-1).body.topics).toHaveLength(askedAgain);
-  expect(broker.seen('Metadata').filter(({ body }) => body.includeTopicAuthorizedOperations)).toHaveLength(2);
+describe('a crowd on a wide topic', () => {
+  function wide() {
+    const parts = rig();
+    const { answers, topics } = parts.broker;
+    const { Metadata: describeAll } = answers;
+    answers.Metadata = (request) => {
+      const response = describeAll(request);
+      for (const topic of response.topics) topic.partitions = Array(500).fill(topic.partitions[0]);
+      return response;
+    };
+    answers.DescribeTopicPartitions = () => ({
+      topics: [{ ...topics[0], partitions: [], topicAuthorizedOperations: topics[0].operations }],
+    });
+    const fetchAll = async () => {
+      const fetches = Array.from({ length: 20 }, () =>
+        parts.startFetch({ [TOPIC]: [0] }, { version: 17, from: parts.open() }),
+      );
+      return new Set((await parts.ticking(Promise.all(fetches))).flatMap(({ outcomes }) => outcomes));
+    };
+    return { ...parts, fetchAll };
+  }
+
+  it('has the broker list its partitions once, and is still judged one by one', async () => {
+    const { broker, fetchAll } = wide();
+    expect(await fetchAll()).toEqual(new Set(['records']));
+    expect([broker.seen('Metadata').length, broker.seen('DescribeTopicPartitions').length]).toEqual([1, 19]);
+    broker.topics[0].operations &= ~READ;
+    broker.fetched = () => ({ errorCode: DENIED });
+    expect(await fetchAll()).toEqual(new Set([DENIED]));
+  });
+
+  it('is served by a broker that is too old for the cheaper request', async () => {
+    const { broker, fetchAll } = wide();
+    broker.answers.ApiVersions = () => ({
+      apiKeys: [{ apiKey: ApiKey.Metadata, minVersion: 0, maxVersion: 12 }],
+    });
+    expect([await fetchAll(), broker.seen('DescribeTopicPartitions')]).toEqual([new Set(['records']), []]);
+  });
 });

@@ -1,97 +1,154 @@
-import { ErrorCode, MAX_TOPIC_NAME_LENGTH, Metadata, ZERO_UUID } from '@hedgerow/protocol';
-import type { ServerContext } from './context.js';
+import {
+  ApiKey,
+  ApiVersions,
+  DescribeTopicPartitions,
+  ErrorCode,
+  Metadata,
+  ZERO_UUID,
+} from '@hedgerow/protocol';
+import type { Grant, TopicsBy } from '@hedgerow/reader';
+import type { SharedContext } from './shared-context.js';
 import type { Upstream } from './upstream.js';
 
-/** What the broker says that this connection may do with a topic. Absent when it may not even see it. */
-export type Grant = Readonly<{ topicId: string; name: string; mayRead: boolean; partitionCount: number }>;
-
-export type TopicsBy = 'name' | 'id';
-
-export const GRANT_MAX_AGE_MS = 5000;
-/** For requests that a client makes first after a topic has been re-created under its name. */
-export const FRESH_GRANT_MAX_AGE_MS = 100;
-
-/** How much earlier than need be a connection may ask again, so that a crowd's questions spread out. */
-const SPREAD_MS = 1000;
-const LONGEST_FORESIGHT_MS = 1500;
-
+/** A revoked ACL binds within this time. */
+const GRANT_MAX_AGE_MS = 5000;
+/** Connections renew at different ages in this range, so that a crowd's questions spread out. */
+const RENEWAL_AGE_MS = { least: 3500, most: 4500 };
+const GOLDEN_RATIO = 0.618;
 /** The first version that takes topic ids. */
-export const METADATA_VERSION = 12;
-/** A client can make up any number of names, and they would stay on the heap, outside the budget. */
-const MAX_KEPT_REFUSALS = 256;
+const METADATA_VERSION = 12;
+/** Metadata lists every partition, so a topic with more than this is asked about in a cheaper way. */
+const WIDE_PARTITIONS = 100;
 const READ_BIT = 1 << 3;
 
-type Answer = Readonly<{ grant: Grant | undefined; askedAt: number }>;
+type Described = Readonly<{
+  errorCode: number;
+  name: string | null;
+  topicId: string;
+  topicAuthorizedOperations: number;
+}>;
 
 /** Asks the broker, on the client's own connection and so as that client, who may read what. */
 export class Authorizer {
-  readonly #answers: Record<TopicsBy, Map<string, Answer>> = { name: new Map(), id: new Map() };
-  readonly #spreadMs = Math.random() * SPREAD_MS;
+  readonly #renewalAgeMs: number;
+  /** The grants of the present login. */
+  #current = new WeakSet<Grant>();
+  #recent = new Map<string, Grant>();
+  #canDescribeCheaply: Promise<boolean> | null = null;
   /** When the client's SASL session ends. From then on only the broker answers, by hanging up. */
   sessionEndsAt = Number.POSITIVE_INFINITY;
 
   constructor(
     private readonly upstream: Upstream,
-    private readonly server: ServerContext,
-  ) {}
-
-  /** In the order asked. A broker ignores names when it is also given ids, so a call takes one kind. */
-  async grants(by: TopicsBy, topics: readonly string[], maxAgeMs: number): Promise<(Grant | undefined)[]> {
-    const answers = this.#answers[by];
-    const now = this.server.clock.now();
-    const isFresh = (answer: Answer | undefined): boolean =>
-      answer !== undefined &&
-      now - answer.askedAt < maxAgeMs &&
-      answer.askedAt >= this.server.grantsRevokedAt &&
-      now < this.sessionEndsAt;
-    if (!topics.every((topic) => isFresh(answers.get(topic)))) {
-      for (const [topic, answer] of answers) if (!isFresh(answer)) answers.delete(topic);
-      const wanted = [...new Set(topics)].filter((topic) => !answers.has(topic));
-      const granted = await this.#ask(by, wanted);
-      let refusals = [...answers.values()].filter(({ grant }) => !grant).length;
-      for (const topic of wanted) {
-        const grant = granted.get(topic);
-        const worthKeeping =
-          grant || (topic.length <= MAX_TOPIC_NAME_LENGTH && refusals++ < MAX_KEPT_REFUSALS);
-        if (worthKeeping) answers.set(topic, { grant, askedAt: now });
-      }
-    }
-    return topics.map((topic) => answers.get(topic)?.grant);
+    private readonly server: SharedContext,
+  ) {
+    const { least, most } = RENEWAL_AGE_MS;
+    this.#renewalAgeMs = least + ((server.connectionsMade++ * GOLDEN_RATIO) % 1) * (most - least);
   }
 
-  /** How old a grant may be to outlast a long poll, so that asking again does not delay new records. */
-  maxAgeBefore(waitMs: number): number {
-    return GRANT_MAX_AGE_MS - Math.max(0, Math.min(waitMs, LONGEST_FORESIGHT_MS)) - this.#spreadMs;
+  /** In the order asked. A broker ignores names when it is also given ids, so a call takes one kind. */
+  async ask(by: TopicsBy, topics: readonly string[]): Promise<Grant[]> {
+    const { catalog, clock } = this.server;
+    const current = this.#current;
+    const isWide = (topic: string): boolean =>
+      (catalog.find(by, topic)?.partitionCount ?? 0) > WIDE_PARTITIONS;
+    if (topics.some((topic) => catalog.isBeingAsked(by, topic))) await catalog.awaitOthers(by, topics);
+    const wide = new Set(topics.filter(isWide));
+    if (wide.size > 0 && !(await this.#describesCheaply())) wide.clear();
+
+    const askedAt = clock.now();
+    const narrow = [...new Set(topics)].filter((topic) => !wide.has(topic));
+    const answers = await Promise.all([
+      catalog.whileAsking(by, narrow, this.#describe(by, narrow)),
+      ...[...wide].map((topic) => this.#describeWide(catalog.find(by, topic)?.name ?? topic)),
+    ]);
+    const described = new Map(
+      answers.flat().map((topic) => [by === 'name' ? topic.name : topic.topicId, topic]),
+    );
+    return topics.map((topic) => {
+      const grant = {
+        ...permissionIn(by, described.get(topic)),
+        askedAt,
+        renewAt: askedAt + this.#renewalAgeMs,
+      };
+      current.add(grant);
+      return grant;
+    });
+  }
+
+  /** As `ask`, by name. Some clients look up each partition in a request of its own, so the last answers are kept. */
+  async askRecent(names: readonly string[], maxAgeMs: number): Promise<Grant[]> {
+    const since = this.server.clock.now() - maxAgeMs;
+    const kept = names.flatMap((name) => this.#recent.get(name) ?? []);
+    if (kept.length === names.length && kept.every((grant) => grant.askedAt > since && this.holds(grant)))
+      return kept;
+    const grants = await this.ask('name', names);
+    this.#recent = new Map(grants.flatMap((grant) => (grant.errorCode ? [] : [[grant.name, grant]])));
+    return grants;
+  }
+
+  holds(grant: Grant): boolean {
+    const { clock, grantsRevokedAt } = this.server;
+    const now = clock.now();
+    const { askedAt } = grant;
+    return (
+      now - askedAt < GRANT_MAX_AGE_MS &&
+      askedAt >= grantsRevokedAt &&
+      now < this.sessionEndsAt &&
+      this.#current.has(grant)
+    );
   }
 
   forget(): void {
-    this.#answers.name.clear();
-    this.#answers.id.clear();
+    this.#current = new WeakSet();
   }
 
-  async #ask(by: TopicsBy, wanted: readonly string[]): Promise<Map<string, Grant>> {
-    const granted = new Map<string, Grant>();
+  #describesCheaply(): Promise<boolean> {
+    this.#canDescribeCheaply ??= this.upstream
+      .ask(ApiVersions, 0, {})
+      .then(({ apiKeys }) => apiKeys.some(({ apiKey }) => apiKey === ApiKey.DescribeTopicPartitions));
+    return this.#canDescribeCheaply;
+  }
+
+  async #describeWide(name: string): Promise<readonly Described[]> {
+    const request = { topics: [{ name }], responsePartitionLimit: 1 };
+    const { topics } = await this.upstream.ask(DescribeTopicPartitions, 0, request);
+    const { catalog } = this.server;
+    for (const { errorCode, topicId } of topics) {
+      const before = catalog.find('name', name);
+      // A new topic of that name is taken to be as wide as the last.
+      if (errorCode === ErrorCode.NONE && before && before.topicId !== topicId)
+        catalog.note({ ...before, topicId });
+    }
+    return topics;
+  }
+
+  async #describe(by: TopicsBy, wanted: readonly string[]): Promise<readonly Described[]> {
+    const { catalog, directory } = this.server;
     const topics =
       by === 'name'
         ? wanted.map((name) => ({ name, topicId: ZERO_UUID }))
         : wanted.filter((topicId) => topicId !== ZERO_UUID).map((topicId) => ({ name: null, topicId }));
-    if (topics.length === 0) return granted;
-    const response = await this.upstream.ask(Metadata, METADATA_VERSION, {
-      topics,
-      allowAutoTopicCreation: false,
-      includeTopicAuthorizedOperations: true,
-    });
-    await this.server.directory.learn(response.brokers, 'all');
-    for (const { errorCode, name, topicId, topicAuthorizedOperations, partitions } of response.topics) {
-      if (errorCode !== ErrorCode.NONE || name === null || topicId === ZERO_UUID) continue;
-      const mayRead = topicAuthorizedOperations > 0 && (topicAuthorizedOperations & READ_BIT) !== 0;
-      granted.set(by === 'name' ? name : topicId, {
-        topicId,
-        name,
-        mayRead,
-        partitionCount: partitions.length,
-      });
+    if (topics.length === 0) return [];
+    const request = { topics, allowAutoTopicCreation: false, includeTopicAuthorizedOperations: true };
+    const response = await this.upstream.ask(Metadata, METADATA_VERSION, request);
+    await directory.learn(response.brokers, 'all');
+    for (const { errorCode, name, topicId, partitions } of response.topics) {
+      const isUsable = errorCode === ErrorCode.NONE && name !== null && topicId !== ZERO_UUID;
+      if (isUsable) catalog.note({ name, topicId, partitionCount: partitions.length });
     }
-    return granted;
+    return response.topics;
   }
+}
+
+/** Errors become those that a broker gives in a Fetch, since clients take no others there. */
+function permissionIn(by: TopicsBy, topic: Described | undefined): Omit<Grant, 'askedAt' | 'renewAt'> {
+  if (!topic || topic.errorCode !== ErrorCode.NONE || topic.name === null) {
+    const unknown = by === 'name' ? ErrorCode.UNKNOWN_TOPIC_OR_PARTITION : ErrorCode.UNKNOWN_TOPIC_ID;
+    const errorCode = topic?.errorCode === ErrorCode.TOPIC_AUTHORIZATION_FAILED ? topic.errorCode : unknown;
+    return { errorCode, topicId: null, name: '', mayRead: false };
+  }
+  const { name, topicId, topicAuthorizedOperations: operations } = topic;
+  const mayRead = operations > 0 && (operations & READ_BIT) !== 0;
+  return { errorCode: ErrorCode.NONE, topicId: topicId === ZERO_UUID ? null : topicId, name, mayRead };
 }

@@ -1,19 +1,30 @@
 import type { Socket } from 'node:net';
-import { apiName, KafkaConnection, ProtocolError, readRequestHeader } from '@hedgerow/protocol';
+import {
+  apiName,
+  KafkaConnection,
+  ProtocolError,
+  readRequestHeader,
+  UNBUDGETED_BYTES,
+} from '@hedgerow/protocol';
 import { reasonOf } from '@hedgerow/runtime';
 import { Authorizer } from './authorizer.js';
-import type { Client, ServerContext } from './context.js';
+import { brokerPort } from './broker-port.js';
+import type { Client } from './context.js';
+import { ClientSession } from './fetch/client-session.js';
+import { Pace } from './fetch/pace.js';
 import { HangUp } from './hang-up.js';
 import { ReplyQueue } from './reply-queue.js';
 import { type RequestFrame, RequestReader } from './request-reader.js';
 import type { Route } from './routes.js';
 import { SaslRelay } from './sasl-relay.js';
+import type { SharedContext } from './shared-context.js';
 import { Upstream } from './upstream.js';
 
 export type ConnectionOptions = Readonly<{
-  server: ServerContext;
+  server: SharedContext;
   /** Opens a socket to the broker that the client's port stands for. */
   dial: () => Promise<Socket>;
+  accountFor: Client['accountFor'];
   brokerUsesSasl: boolean;
   /** Throttled, since every client reconnects without end while its broker is down. */
   reportUnreachable: (fields: Record<string, unknown>) => void;
@@ -22,7 +33,11 @@ export type ConnectionOptions = Readonly<{
 /** Java's producer keeps five requests in flight. */
 const MAX_PIPELINED = 32;
 /** How long a stalled socket may hold memory that others are waiting for. */
-const STALL_UNDER_PRESSURE_MS = 3000;
+const STALL_UNDER_PRESSURE_MS = { response: 3000, frame: 10_000 };
+/** If deadlines are checked later than this, the process was held up, and could not have read a socket either. */
+const LONGEST_CHECK_INTERVAL_MS = 1000;
+/** Closing a socket with unread input resets it, which can destroy a response that the client has yet to read. */
+const GOODBYE_MS = 1000;
 const GONE = new Error('The connection is closing');
 
 /** One client's socket: takes its requests in order, and hangs up when it or its broker misbehaves. */
@@ -33,6 +48,7 @@ export class ClientConnection {
   readonly #replies: ReplyQueue;
   #client: Client | null = null;
   #activeAt: number;
+  #checkedAt: number;
   #takingAlone = false;
   /** `finishing` answers what has been asked. `cut` answers nothing more. */
   #state: 'open' | 'finishing' | 'cut' = 'open';
@@ -43,11 +59,13 @@ export class ClientConnection {
   ) {
     const { server } = options;
     this.#peer = `${socket.remoteAddress}:${socket.remotePort}`;
-    this.#activeAt = server.clock.now();
+    this.#activeAt = this.#checkedAt = server.clock.now();
     this.#requests = new RequestReader(socket, server, this.#stop.signal, (route) => this.#turnOf(route));
     this.#replies = new ReplyQueue(socket, server.clock, (error) => this.#hangUp(error));
+    this.#stop.signal.addEventListener('abort', () => this.#client?.session.stop());
     socket.setNoDelay(true).once('close', () => {
       this.#stop.abort(GONE);
+      this.#client?.session.close();
       // Or the broker's long poll would keep its socket long after the client has gone.
       if (this.#takingAlone) void this.#client?.upstream.connection.end();
     });
@@ -66,26 +84,28 @@ export class ClientConnection {
         try {
           if (this.#isOpen) await this.#take(request);
         } finally {
-          request.release?.();
+          request.release();
         }
         this.#activeAt = this.options.server.clock.now();
       }
     } catch (error) {
       this.#hangUp(error);
     }
+    if (this.#state !== 'finishing') this.#client?.session.close();
     // Not `destroy`: the last frames of a producer with acks=0 may still be on their way to the broker.
     if (this.#state !== 'finishing') await this.#client?.upstream.connection.end();
     await this.#replies.drained;
+    if (this.#state === 'finishing') await this.#sayGoodbye();
     this.socket.destroy();
-    await this.#client?.upstream.connection.end();
     this.#client?.session.close();
+    await this.#client?.upstream.connection.end();
   }
 
   /** Answers what has been asked, ending long polls early, and then closes. */
   finish(): void {
     if (this.#isOpen) this.#state = 'finishing';
     this.#stop.abort(GONE);
-    void this.#replies.drained.then(() => this.socket.destroySoon());
+    void this.#replies.drained.then(() => this.#sayGoodbye());
   }
 
   destroy(): void {
@@ -96,17 +116,24 @@ export class ClientConnection {
 
   /** Hangs up on a client that is idle, trickles a frame, or has stopped reading. */
   enforceDeadlines(now: number): void {
-    const { limits, memory, frameRoom } = this.options.server;
+    const { limits, memory, frameRoom, replyRoom } = this.options.server;
     const { readingSince } = this.#requests;
     const { writingSince, length: unanswered } = this.#replies;
-    const patienceMs = (waiters: number): number =>
-      waiters > 0 ? Math.min(STALL_UNDER_PRESSURE_MS, limits.socketStallMs) : limits.socketStallMs;
+    const patienceMs = (what: 'response' | 'frame', waiters: number): number =>
+      waiters > 0 ? Math.min(STALL_UNDER_PRESSURE_MS[what], limits.socketStallMs) : limits.socketStallMs;
+    const frameStalledMs = this.#requests.stalledMs(
+      Math.min(now - this.#checkedAt, LONGEST_CHECK_INTERVAL_MS),
+    );
+    this.#checkedAt = now;
     if (unanswered > 0) this.#activeAt = now;
-    if (writingSince !== null && now - writingSince >= patienceMs(memory.waiting)) {
+    if (
+      writingSince !== null &&
+      now - writingSince >= patienceMs('response', memory.waiting + replyRoom.waiting)
+    ) {
       this.#hangUp(new HangUp('stalled', 'The client stopped reading its response (reader.socket.stall.ms)'));
     } else if (
       now - (readingSince ?? now) >= limits.socketStallMs ||
-      this.#requests.stalledMs(now) >= patienceMs(memory.waiting + frameRoom.waiting)
+      frameStalledMs >= patienceMs('frame', memory.waiting + frameRoom.waiting)
     ) {
       this.#hangUp(
         new HangUp('stalled', 'The client took too long to send a frame (reader.socket.stall.ms)'),
@@ -126,7 +153,7 @@ export class ClientConnection {
     return mustWait ? this.#replies.drained : undefined;
   }
 
-  async #take({ frame, route, release }: RequestFrame): Promise<void> {
+  async #take({ frame, route }: RequestFrame): Promise<void> {
     const header = route && readRequestHeader(frame);
     this.#client ??= await this.#connect();
     const client = this.#client;
@@ -142,29 +169,40 @@ export class ClientConnection {
       this.#replies.push(client.sasl.bareToken(frame));
     }
     if (alone) await this.#replies.drained;
-    else if (release) await client.upstream.flushed();
+    else if (frame.length > UNBUDGETED_BYTES) await client.upstream.flushed();
     this.#takingAlone = false;
   }
 
   /** Not until the first sound request, so that health checks and garbage never reach the broker. */
   async #connect(): Promise<Client> {
-    const { server, dial } = this.options;
-    const { clock, memory, reader } = server;
+    const { server, dial, accountFor } = this.options;
+    const { clock, memory, catalog, replyRoom } = server;
     const socket = await dial().catch((error: unknown) => {
       throw new HangUp('broker', reasonOf(error));
     });
-    const connection = new KafkaConnection(socket, { clock, budget: memory });
+    const connection = new KafkaConnection(socket, { clock });
     // After the replies that have come: a refused login is answered, and then closed.
     void connection.closed.then(async (error) => {
       this.#stop.abort(GONE);
       await this.#replies.drained;
       this.#hangUp(new HangUp('broker', reasonOf(error)));
     });
-    const upstream = new Upstream(connection, clock, server.limits.socketStallMs);
+    const upstream = new Upstream(connection, clock, server.limits.socketStallMs, replyRoom.reserve);
     const authorizer = new Authorizer(upstream, server);
     const sasl = new SaslRelay(upstream, authorizer, clock);
-    const session = reader.openSession();
-    return { server, upstream, authorizer, sasl, session, stop: this.#stop.signal };
+    const port = brokerPort(upstream, authorizer, catalog);
+    const [session, pace] = [new ClientSession(server, port), new Pace(memory)];
+    return { server, upstream, authorizer, sasl, port, session, pace, accountFor, stop: this.#stop.signal };
+  }
+
+  /** Ends our side, and discards what the client still sends until it ends its own. */
+  async #sayGoodbye(): Promise<void> {
+    const { socket } = this;
+    if (socket.destroyed) return;
+    const cancel = this.options.server.clock.after(GOODBYE_MS, () => socket.destroy());
+    socket.removeAllListeners('data').resume().end();
+    await new Promise((resolve) => socket.once('close', resolve));
+    cancel();
   }
 
   #hangUp(error: unknown): void {

@@ -86,7 +86,10 @@ describe('brokers’ addresses', () => {
       Produce: () => ({ responses: [], nodeEndpoints: [node] }),
       ShareFetch: () => ({ acquisitionLockTimeoutMs: 0, responses: [], nodeEndpoints: [node] }),
       ShareAcknowledge: () => ({ responses: [], nodeEndpoints: [node] }),
-      Fetch: () => ({ responses: [], nodeEndpoints: [node] }),
+      Fetch: ({ topics: [{ topicId }] }) => ({
+        responses: [{ topicId, partitions: [{ partitionIndex: 0, errorCode: 6, highWatermark: -1n }] }],
+        nodeEndpoints: [node],
+      }),
       DescribeConfigs: () => ({ results: [{ resourceType: 4, resourceName: '1', configs: [config] }] }),
     });
     const movedLeader = [

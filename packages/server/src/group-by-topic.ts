@@ -14,15 +14,14 @@ export function groupByTopic<Item, Partition>(
 }
 
 /** The way back: finds a partition's entry in a response. */
-export function indexByTopic<Topic, Partition extends Readonly<{ partitionIndex: number }>>(
-  topics: readonly (Topic & Readonly<{ partitions: readonly Partition[] }>)[],
-  topicOf: (topic: Topic) => string,
+export function indexByTopic<Partition extends Readonly<{ partitionIndex: number }>>(
+  topics: readonly Readonly<{ name: string; partitions: readonly Partition[] }>[],
 ): (topic: string, partition: number) => Partition | undefined {
   const index = new Map<string, Map<number, Partition>>();
   for (const topic of topics) {
-    const partitions = index.get(topicOf(topic)) ?? new Map<number, Partition>();
+    const partitions = index.get(topic.name) ?? new Map<number, Partition>();
     for (const partition of topic.partitions) partitions.set(partition.partitionIndex, partition);
-    index.set(topicOf(topic), partitions);
+    index.set(topic.name, partitions);
   }
   return (topic, partition) => index.get(topic)?.get(partition);
 }

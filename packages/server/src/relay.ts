@@ -7,6 +7,7 @@ import {
   type RequestHeader,
   type ResponseInputOf,
   type ResponseOf,
+  reserveIn,
   withLengthPrefix,
 } from '@hedgerow/protocol';
 import type { BrokerDirectory } from './broker-directory.js';
@@ -39,9 +40,15 @@ export function relayRewritten<A extends Api>(
   rewrite: (response: ResponseOf<A>, directory: BrokerDirectory) => ResponseOf<A> | Promise<ResponseOf<A>>,
 ): (client: Client, header: RequestHeader, frame: Buffer) => Promise<Response> {
   return async (client, header, frame) => {
-    const { apiVersion, correlationId } = header;
-    const reply = await client.upstream.forward(frame, timeoutFor(client, header));
-    const { limits, directory } = client.server;
+    const { apiKey, apiVersion, correlationId } = header;
+    const { limits, directory, memory } = client.server;
+    // Records queue for memory with other consumers' records, and not in front of other replies.
+    const hasRecords = apiKey === ApiKey.Fetch || apiKey === ApiKey.ShareFetch;
+    const reply = await client.upstream.forward(
+      frame,
+      timeoutFor(client, header),
+      hasRecords ? reserveIn(memory) : undefined,
+    );
     const maxElements = Math.max(MAX_REWRITTEN_ELEMENTS, 2 * limits.maxPartitionsPerRequest);
     const response = await rewrite(decodeReply(api, apiVersion, reply, { maxElements }), directory);
     const slices = encodeResponse(api, apiVersion, correlationId, response as ResponseInputOf<A>);

@@ -1,11 +1,11 @@
 import type { Socket } from 'node:net';
 import { apiName, FrameReader, UNBUDGETED_BYTES } from '@hedgerow/protocol';
 import { freeBytes } from '@hedgerow/runtime';
-import type { ServerContext } from './context.js';
 import { HangUp } from './hang-up.js';
 import { ROUTES, type Route } from './routes.js';
+import type { SharedContext } from './shared-context.js';
 
-export type RequestFrame = Readonly<{ frame: Buffer; route: Route | null; release: (() => void) | null }>;
+export type RequestFrame = Readonly<{ frame: Buffer; route: Route | null; release: () => void }>;
 
 type Expectation = Readonly<{ bareToken: boolean; loggedIn: boolean }>;
 
@@ -19,11 +19,11 @@ export class RequestReader {
   readonly #frames: FrameReader;
   /** When the frame now arriving began. */
   readingSince: number | null = null;
-  #step: Readonly<{ since: number; bytesRead: number }> | null = null;
+  #step: { stalledMs: number; readonly bytesRead: number } | null = null;
 
   constructor(
     private readonly socket: Socket,
-    private readonly server: ServerContext,
+    private readonly server: SharedContext,
     private readonly gone: AbortSignal,
     /** Settles once a request could be taken. A broker may hold an earlier one for hours. */
     private readonly turnOf: (route: Route | null) => Promise<void> | undefined,
@@ -41,20 +41,14 @@ export class RequestReader {
     const route = bareToken ? null : await this.#route(size);
     let release: (() => void) | null = null;
     try {
-      if (size > UNBUDGETED_BYTES) {
-        this.readingSince = null; // Waiting for memory is not the client's doing.
-        await this.turnOf(route);
-        release = await this.#reserve(size);
-        this.readingSince = clock.now();
-        this.#step = { since: this.readingSince, bytesRead: this.socket.bytesRead };
-      }
+      const reserved = size > UNBUDGETED_BYTES ? await this.#reserve(size, route) : this.#charge(size);
+      release = reserved;
       const frame = await this.#frames.read(size);
-      const reserved = release;
       const free = (): void => {
-        freeBytes(frame);
-        reserved?.();
+        if (size > UNBUDGETED_BYTES) freeBytes(frame);
+        reserved();
       };
-      return { frame, route, release: reserved && free };
+      return { frame, route, release: free };
     } catch (error) {
       release?.();
       throw error;
@@ -64,30 +58,29 @@ export class RequestReader {
     }
   }
 
-  /** How long a frame that holds memory has gone without real progress. */
-  stalledMs(now: number): number {
+  /** Adds `elapsedMs` to the time that a frame which holds memory has gone without real progress, and gives that time. */
+  stalledMs(elapsedMs: number): number {
     if (!this.#step) return 0;
     const { bytesRead } = this.socket;
-    if (bytesRead - this.#step.bytesRead >= PROGRESS_BYTES) this.#step = { since: now, bytesRead };
-    return now - this.#step.since;
+    if (bytesRead - this.#step.bytesRead >= PROGRESS_BYTES) this.#step = { stalledMs: 0, bytesRead };
+    else this.#step.stalledMs += elapsedMs;
+    return this.#step.stalledMs;
   }
 
-  /** Frames queue for their own share first, so that producers can't evict the whole cache. */
-  async #reserve(size: number): Promise<() => void> {
-    const { memory, frameRoom } = this.server;
-    const room = Math.min(size, frameRoom.limitBytes);
-    // Trying first lets the last frames of a producer with acks=0 through after it has gone.
-    if (!frameRoom.tryReserve(room)) await frameRoom.reserve(room, this.gone);
-    try {
-      if (!memory.tryReserve(size)) await memory.reserve(size, this.gone);
-    } catch (error) {
-      frameRoom.release(room);
-      throw error;
-    }
-    return () => {
-      memory.release(size);
-      frameRoom.release(room);
-    };
+  #charge(size: number): () => void {
+    const { memory } = this.server;
+    memory.charge(size);
+    return () => memory.refund(size);
+  }
+
+  async #reserve(size: number, route: Route | null): Promise<() => void> {
+    const { clock, frameRoom } = this.server;
+    this.readingSince = null; // Waiting for memory is not the client's doing.
+    await this.turnOf(route);
+    const release = await frameRoom.reserve(size, this.gone);
+    this.readingSince = clock.now();
+    this.#step = { stalledMs: 0, bytesRead: this.socket.bytesRead };
+    return release;
   }
 
   #checkSize(size: number, loggedIn: boolean): void {

@@ -126,7 +126,7 @@ export const ROUTES: ReadonlyMap<number, Route> = new Map([
   // The broker keeps each record's delivery state (KIP-932), so a share group is never served from the store.
   pipelined(ShareFetch, relayRewritten(ShareFetch, hideInEndpoints)),
   pipelined(ShareAcknowledge, relayRewritten(ShareAcknowledge, hideInEndpoints)),
-  exclusive(Fetch, gated(Fetch, answerFetch)),
+  exclusive(Fetch, answerFetch),
   exclusive({ ...ListOffsets, minVersion: 1 }, gated(ListOffsets, answerListOffsets)),
   exclusive(DeleteRecords, gated(DeleteRecords, answerDeleteRecords)),
   exclusive(SaslHandshake, ({ sasl }, header, frame) => sasl.handshake(header, frame)),

@@ -15,12 +15,11 @@ import { BrokerAccess } from './broker-access.js';
 import { BrokerDirectory } from './broker-directory.js';
 import { ClientConnection } from './client-connection.js';
 import { ClusterWatch } from './cluster-watch.js';
-import type { ServerContext } from './context.js';
-import { createContext, resizeContext } from './create-context.js';
 import type { ClientIdentity } from './identity/authority.js';
 import { type ConnectionLimit, Listeners } from './listeners.js';
 import { Quotas } from './quota/quotas.js';
 import { readQuotas } from './quota/read-quotas.js';
+import { createContext, resizeContext, type SharedContext } from './shared-context.js';
 
 export type ServerOptions = Omit<Parameters<typeof createContext>[0], 'directory' | 'instruments'> &
   Readonly<{
@@ -44,7 +43,7 @@ const ANONYMOUS = 'ANONYMOUS';
 
 /** The Kafka listener: admits each client, and gives it a connection to the broker that it dialled. */
 export class Server {
-  readonly #context: ServerContext;
+  readonly #context: SharedContext;
   readonly #listeners: Listeners;
   readonly #addressing: Addressing;
   readonly #access: BrokerAccess;

@@ -7,6 +7,7 @@ import {
   type RawReply,
   type Reply,
   type RequestInputOf,
+  type ReserveReply,
   type ResponseOf,
   TooManyElements,
   withLengthPrefix,
@@ -33,15 +34,22 @@ export class Upstream {
     readonly connection: KafkaConnection,
     private readonly clock: Clock,
     private readonly stallMs: number,
+    /** For large replies, unless a call says otherwise. */
+    private readonly reserve: ReserveReply,
   ) {}
 
-  forward(frame: Buffer, timeoutMs: number): Promise<RawReply> {
-    return this.#exchange(withLengthPrefix(frame), timeoutMs);
+  forward(frame: Buffer, timeoutMs: number, reserve: ReserveReply = this.reserve): Promise<RawReply> {
+    return this.#exchange(withLengthPrefix(frame), timeoutMs, reserve);
   }
 
   /** For a frame that gets no reply. */
   send(frame: Buffer): Promise<void> {
     return this.#write(withLengthPrefix(frame));
+  }
+
+  /** Rejects if the broker has hung up, as it does on a client whose login has lapsed. */
+  async checkOpen(): Promise<void> {
+    if (this.connection.isClosed) brokerFailure(await this.connection.closed);
   }
 
   /** Resolves once all that was sent has left the process. */
@@ -54,17 +62,17 @@ export class Upstream {
     apiVersion: number,
     body: RequestInputOf<A>,
     timeoutMs: number = OWN_REQUEST_TIMEOUT_MS,
-    budgeted = true,
+    reserve: ReserveReply | null = this.reserve,
   ): Promise<Reply<ResponseOf<A>>> {
     this.#correlationId = (this.#correlationId + 1) & 0x7fffffff;
     const header = { apiVersion, correlationId: this.#correlationId, clientId: this.clientId };
-    const reply = await this.#exchange(encodeRequest(api, header, body), timeoutMs, budgeted);
+    const reply = await this.#exchange(encodeRequest(api, header, body), timeoutMs, reserve);
     return { ...reply, body: decodeReply(api, apiVersion, reply) };
   }
 
   /** For a response with no byte fields, whose frame can go at once. It never waits for memory. */
   async ask<A extends Api>(api: A, apiVersion: number, body: RequestInputOf<A>): Promise<ResponseOf<A>> {
-    const reply = await this.request(api, apiVersion, body, OWN_REQUEST_TIMEOUT_MS, false);
+    const reply = await this.request(api, apiVersion, body, OWN_REQUEST_TIMEOUT_MS, null);
     reply.release();
     return reply.body;
   }
@@ -77,10 +85,12 @@ export class Upstream {
     return this.connection.send(slices).catch(brokerFailure).finally(cancel);
   }
 
-  async #exchange(slices: readonly Buffer[], timeoutMs: number, budgeted = true): Promise<RawReply> {
-    const { frame, release } = await this.connection
-      .forward(slices, timeoutMs, budgeted)
-      .catch(brokerFailure);
+  async #exchange(
+    slices: readonly Buffer[],
+    timeoutMs: number,
+    reserve: ReserveReply | null,
+  ): Promise<RawReply> {
+    const { frame, release } = await this.connection.forward(slices, timeoutMs, reserve).catch(brokerFailure);
     const free = (): void => {
       freeBytes(frame);
       release();

@@ -15,9 +15,15 @@ export type Explanation = Question &
 const MAX_LISTED_READS = 20;
 
 const WHY_FORWARDED: Readonly<Record<ForwardReason, string>> = {
+  denied: 'the broker does not let the client read the topic',
   not_indexed: 'the index has no log for this partition, or an empty one that the broker must confirm',
   below_start: 'the offset is before the first that the index holds',
   beyond_end: 'the index does not reach this offset yet',
+  withheld: 'the archive is withheld, since the topic is compacted; see hedgerow status',
+  gap: 'the offset is in a gap of the archive, where consumers wait until hedgerow accept-gap is run',
+  diverged: 'the broker’s log has been cut back, and differs from the archive here',
+  not_leader: 'the broker does not lead the partition',
+  index_behind: 'the broker has records that the index lacks',
   index: 'the index is failing',
   store: 'the object could not be read',
   corrupt: 'the stored batch is damaged',

@@ -1,5 +1,5 @@
 import { defineApi } from '../schema/api.js';
-import { array, bool, int8, int32, list, string, uuid } from '../schema/fields.js';
+import { array, bool, int8, int32, list, string, struct, uuid } from '../schema/fields.js';
 import { authorizedOperations, epoch, errorCode, optionalString, throttleTimeMs } from './common.js';
 
 export const Metadata = defineApi('Metadata', {
@@ -36,6 +36,42 @@ export const Metadata = defineApi('Metadata', {
     }),
     clusterAuthorizedOperations: authorizedOperations.since(8).until(10),
     errorCode: errorCode.since(13),
+  },
+});
+
+const partitionCursor = struct({ topicName: string, partitionIndex: int32 }).nullable().default(null);
+
+/** KIP-966. Unlike Metadata, it can describe a topic without listing all its partitions. */
+export const DescribeTopicPartitions = defineApi('DescribeTopicPartitions', {
+  minVersion: 0,
+  maxVersion: 0,
+  flexibleSince: 0,
+  request: {
+    topics: list({ name: string }),
+    responsePartitionLimit: int32.default(2000),
+    cursor: partitionCursor,
+  },
+  response: {
+    throttleTimeMs,
+    topics: list({
+      errorCode,
+      name: string.nullable(),
+      topicId: uuid,
+      isInternal: bool,
+      partitions: list({
+        errorCode,
+        partitionIndex: int32,
+        leaderId: int32,
+        leaderEpoch: epoch,
+        replicaNodes: array(int32),
+        isrNodes: array(int32),
+        eligibleLeaderReplicas: array(int32).nullable().default(null),
+        lastKnownElr: array(int32).nullable().default(null),
+        offlineReplicas: array(int32),
+      }),
+      topicAuthorizedOperations: authorizedOperations,
+    }),
+    nextCursor: partitionCursor,
   },
 });
 

@@ -1,4 +1,3 @@
-export * from '../client/index.js';
 export * from './admin.js';
 export * from './api-versions.js';
 export * from './cluster.js';

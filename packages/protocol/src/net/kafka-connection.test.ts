@@ -52,14 +52,6 @@ it('matches pipelined replies in order, forwarded or not, and leaves no timer', 
   expect(clock.pendingTimers).toBe(0);
 });
 
-it('relays a bare SASL token', async () => {
-  const { connection, peer, next } = await open();
-  const reply = connection.forwardToken(withLengthPrefix(Buffer.from('token')), 1000);
-  expect((await next()).toString()).toBe('token');
-  await writeSlices(peer, withLengthPrefix(Buffer.alloc(0)));
-  expect((await reply).frame).toHaveLength(0);
-});
-
 it('closes on a reply with the wrong correlation id', async () => {
   const { connection, peer, reply, ask } = await open();
   const asked = ask();

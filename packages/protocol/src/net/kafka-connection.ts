@@ -9,7 +9,7 @@ import { FrameReader, UNBUDGETED_BYTES, writeSlices } from './frames.js';
 export type KafkaConnectionOptions = Readonly<{
   clock: Clock;
   clientId?: string;
-  /** Responses above 64 KiB are reserved against it until they are released. */
+  /** The responses to `request` that are above 64 KiB are reserved against it until they are released. */
   budget?: MemoryBudget;
   /** A larger response closes the connection. The default is 128 MiB. */
   maxResponseBytes?: number;
@@ -21,10 +21,14 @@ export type RawReply = Readonly<{ frame: Buffer; release(): void }>;
 /** Byte fields of `body` are views of the frame, so release it only once they have been used. */
 export type Reply<Body> = RawReply & Readonly<{ body: Body }>;
 
+/** Resolves once there is memory for a reply of this size, with the function that gives it back. */
+export type ReserveReply = (bytes: number, signal: AbortSignal) => Promise<() => void>;
+
 type Exchange = Readonly<{
-  correlationId: number | undefined;
-  budgeted: boolean;
-  cancelDeadline: Cancel;
+  correlationId: number;
+  name: string;
+  timeoutMs: number;
+  reserve: ReserveReply | null;
   resolve(reply: RawReply): void;
   reject(error: Error): void;
 }>;
@@ -34,6 +38,13 @@ const DEFAULT_MAX_RESPONSE_BYTES = 128 * 1024 * 1024;
 const REQUEST_START_BYTES = 12;
 
 const nothingToRelease = (): void => {};
+
+export function reserveIn(budget: MemoryBudget): ReserveReply {
+  return async (bytes, signal) => {
+    await budget.reserve(bytes, signal);
+    return () => budget.release(bytes);
+  };
+}
 
 /**
  * A Kafka client over one socket, which may still be connecting. Requests may be pipelined. Replies come in
@@ -47,6 +58,7 @@ export class KafkaConnection {
   readonly #exchanges: Exchange[] = [];
   readonly #closing = new AbortController();
   #correlationId = 0;
+  #cancelDeadline: Cancel | null = null;
 
   constructor(socket: Duplex, options: KafkaConnectionOptions) {
     this.#socket = socket;
@@ -68,9 +80,9 @@ export class KafkaConnection {
   ): Promise<Reply<ResponseOf<A>>> {
     this.#correlationId = (this.#correlationId + 1) & 0x7fffffff;
     const correlationId = this.#correlationId;
-    const clientId = this.#options.clientId ?? 'hedgerow';
+    const { clientId = 'hedgerow', budget } = this.#options;
     const slices = encodeRequest(api, { apiVersion, correlationId, clientId }, body);
-    const { frame, release } = await this.#exchange(slices, correlationId, api.name, timeoutMs);
+    const { frame, release } = await this.forward(slices, timeoutMs, budget ? reserveIn(budget) : null);
     try {
       return { body: decodeResponse(api, apiVersion, frame), frame, release };
     } catch (error) {
@@ -80,18 +92,21 @@ export class KafkaConnection {
     }
   }
 
-  /**
-   * Sends an encoded request, length prefix included, under the correlation id that it carries. A caller that holds
-   * memory must not wait for more, so it leaves out of the budget a reply that it will free at once.
-   */
-  forward(slices: readonly Buffer[], timeoutMs: number, budgeted = true): Promise<RawReply> {
+  /** Sends an encoded request, length prefix included, under the correlation id that it carries. */
+  forward(
+    slices: readonly Buffer[],
+    timeoutMs: number,
+    reserve: ReserveReply | null = null,
+  ): Promise<RawReply> {
     const start = Buffer.concat(slices, REQUEST_START_BYTES);
-    return this.#exchange(slices, start.readInt32BE(8), apiName(start.readInt16BE(4)), timeoutMs, budgeted);
-  }
-
-  /** Like `forward`, for the bare tokens that follow SaslHandshake version 0. They have no header. */
-  forwardToken(slices: readonly Buffer[], timeoutMs: number): Promise<RawReply> {
-    return this.#exchange(slices, undefined, 'SASL', timeoutMs);
+    const [name, correlationId] = [apiName(start.readInt16BE(4)), start.readInt32BE(8)];
+    return new Promise((resolve, reject) => {
+      this.#closing.signal.throwIfAborted();
+      if (this.#exchanges.push({ correlationId, name, timeoutMs, reserve, resolve, reject }) === 1)
+        this.#startDeadline();
+      // A failed write also ends the receiving loop, which first delivers the replies that have arrived.
+      writeSlices(this.#socket, slices).catch(() => {});
+    });
   }
 
   /** Sends a frame that gets no reply, such as Produce with acks=0. It settles when flushed. */
@@ -113,32 +128,23 @@ export class KafkaConnection {
     if (this.isClosed) return;
     this.#closing.abort(reason);
     this.#socket.destroy();
-    for (const exchange of this.#exchanges.splice(0)) {
-      exchange.cancelDeadline();
-      exchange.reject(reason);
-    }
+    this.#cancelDeadline?.();
+    for (const exchange of this.#exchanges.splice(0)) exchange.reject(reason);
   }
 
-  #exchange(
-    slices: readonly Buffer[],
-    correlationId: number | undefined,
-    name: string,
-    timeoutMs: number,
-    budgeted = true,
-  ): Promise<RawReply> {
-    return new Promise((resolve, reject) => {
-      this.#closing.signal.throwIfAborted();
-      const cancelDeadline = this.#options.clock.after(timeoutMs, () =>
-        this.destroy(new DeadlineError(`The ${name} request to the broker`, timeoutMs)),
-      );
-      this.#exchanges.push({ correlationId, budgeted, cancelDeadline, resolve, reject });
-      // A failed write also ends the receiving loop, which first delivers the replies that have arrived.
-      writeSlices(this.#socket, slices).catch(() => {});
-    });
+  /** A broker takes one request at a time, so each one's time starts when the one before it has been answered. */
+  #startDeadline(): void {
+    const [next] = this.#exchanges;
+    this.#cancelDeadline?.();
+    this.#cancelDeadline = next
+      ? this.#options.clock.after(next.timeoutMs, () =>
+          this.destroy(new DeadlineError(`The ${next.name} request to the broker`, next.timeoutMs)),
+        )
+      : null;
   }
 
   async #receive(frames: FrameReader): Promise<never> {
-    const { budget, maxResponseBytes = DEFAULT_MAX_RESPONSE_BYTES } = this.#options;
+    const { maxResponseBytes = DEFAULT_MAX_RESPONSE_BYTES } = this.#options;
     for (;;) {
       const size = await frames.nextSize();
       if (size === null) throw new Error('The broker closed the connection');
@@ -149,19 +155,17 @@ export class KafkaConnection {
       }
       const exchange = this.#exchanges[0];
       if (!exchange) throw new ProtocolError('The broker sent a response to no request');
+      const { reserve, correlationId } = exchange;
       const release =
-        budget && exchange.budgeted && size > UNBUDGETED_BYTES
-          ? await this.#reserve(budget, size)
-          : nothingToRelease;
+        reserve && size > UNBUDGETED_BYTES ? await this.#reserve(reserve, size) : nothingToRelease;
       try {
         const frame = await frames.read(size);
         this.#closing.signal.throwIfAborted();
-        const expected = exchange.correlationId;
-        if (expected !== undefined && (size < 4 || frame.readInt32BE(0) !== expected)) {
-          throw new ProtocolError(`The broker's response does not carry correlation id ${expected}`);
+        if (size < 4 || frame.readInt32BE(0) !== correlationId) {
+          throw new ProtocolError(`The broker's response does not carry correlation id ${correlationId}`);
         }
         this.#exchanges.shift();
-        exchange.cancelDeadline();
+        this.#startDeadline();
         exchange.resolve({ frame, release });
       } catch (error) {
         release();
@@ -170,13 +174,13 @@ export class KafkaConnection {
     }
   }
 
-  async #reserve(budget: MemoryBudget, bytes: number): Promise<() => void> {
-    await budget.reserve(bytes, this.#closing.signal);
-    let held = true;
+  async #reserve(reserve: ReserveReply, bytes: number): Promise<() => void> {
+    this.#cancelDeadline?.(); // Waiting for memory is not the broker's doing.
+    let release: (() => void) | null = await reserve(bytes, this.#closing.signal);
+    this.#startDeadline();
     return () => {
-      if (!held) return;
-      held = false;
-      budget.release(bytes);
+      release?.();
+      release = null;
     };
   }
 }

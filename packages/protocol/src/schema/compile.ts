@@ -99,8 +99,18 @@ export function compileField(name: string, spec: FieldSpec, dialect: Dialect): C
         },
       );
     }
-    case 'struct':
-      return compileStruct(type.fields, dialect);
+    case 'struct': {
+      const struct = compileStruct(type.fields, dialect);
+      if (dialect.version < spec.nullableSince) return struct;
+      // A struct that may be null follows one byte that says whether it is (KIP-893).
+      return {
+        read: (r) => (r.int8() < 0 ? null : struct.read(r)),
+        write(w, value) {
+          w.int8(value === null ? -1 : 1);
+          if (value !== null) struct.write(w, value);
+        },
+      };
+    }
     default:
       return FIXED[type.kind];
   }

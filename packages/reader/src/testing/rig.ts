@@ -101,6 +101,10 @@ export function rig(settings = {}) {
       disklessStartOffset: 0n,
       remoteLogStartOffset: null,
       archived: false,
+      openGaps: [],
+      acceptedUntil: 0n,
+      withheld: false,
+      revision: 0,
     };
     index.logs.set(partition, { ...empty, ...index.logs.get(partition), ...changes });
     return index.logs.get(partition);

@@ -39,7 +39,7 @@ export async function rig({ protocol = 'PLAINTEXT', archived = false, brokerPort
     limits: loadConfig({ command: 'dev', overrides: [], env: {} }).config.limits,
     archive: archived
       ? {
-          lostUntil: async (_, offset) => index.lostUntil?.(offset) ?? null,
+          selects: () => false,
           mayHold: (name) => name === 'served',
           trim: async (partition, offset) => {
             trims.push([partition, offset]);

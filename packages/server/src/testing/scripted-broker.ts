@@ -21,29 +21,33 @@ export const CLASSIC = '99999999-2222-3333-4444-555555555555';
 export const READ = 1 << 3;
 export const DESCRIBE = 1 << 8;
 
-/** A broker that, like a real one, takes one request at a time. Tests replace its `answers`. */
-export async function startScriptedBroker() {
-  const sockets = new Set();
-  const server = createServer({ noDelay: true }, async (socket) => {
-    sockets.add(socket);
-    const frames = new FrameReader(socket);
-    try {
-      for (let size = await frames.nextSize(); size !== null; size = await frames.nextSize()) {
-        const frame = await frames.read(size);
-        const { apiKey, apiVersion, correlationId, clientId } = readRequestHeader(frame);
-        const api = APIS.get(apiName(apiKey));
-        const body = decodeRequest(api, frame);
-        broker.requests.push({ api: api.name, apiVersion, clientId, body });
-        const answer = await broker.answers[api.name](body, apiVersion);
-        if (answer) await writeSlices(socket, encodeResponse(api, apiVersion, correlationId, answer));
-      }
-    } catch {
-      socket.destroy(); // An answer that throws is a broker that hangs up.
+/** Like a real broker, takes one request at a time. An answer that throws is a broker that hangs up. */
+export async function serveRequests(socket, answerTo) {
+  const frames = new FrameReader(socket);
+  try {
+    for (let size = await frames.nextSize(); size !== null; size = await frames.nextSize()) {
+      const frame = await frames.read(size);
+      const { apiKey, apiVersion, correlationId, clientId } = readRequestHeader(frame);
+      const api = APIS.get(apiName(apiKey));
+      const answer = await answerTo({ api: api.name, apiVersion, clientId, body: decodeRequest(api, frame) });
+      if (answer) await writeSlices(socket, encodeResponse(api, apiVersion, correlationId, answer));
     }
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const { port } = server.address();
+  } catch {
+    socket.destroy();
+  }
+}
 
+/** A scripted broker on a real port. */
+export async function startScriptedBroker() {
+  const server = createServer({ noDelay: true }, (socket) => broker.accept(socket));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const broker = scriptedBroker(server.address().port, () => server.close());
+  return broker;
+}
+
+/** Tests replace its `answers`. */
+export function scriptedBroker(port, onClose = () => {}) {
+  const sockets = new Set();
   const broker = {
     port,
     requests: [],
@@ -57,8 +61,15 @@ export async function startScriptedBroker() {
     listed: () => ({ offset: 0n }),
     seen: (api) => broker.requests.filter((request) => request.api === api),
     openSockets: () => [...sockets].filter((socket) => !socket.destroyed).length,
+    accept(socket) {
+      sockets.add(socket);
+      void serveRequests(socket, (request) => {
+        broker.requests.push(request);
+        return broker.answers[request.api](request.body, request.apiVersion);
+      });
+    },
     close() {
-      server.close();
+      onClose();
       for (const socket of sockets) socket.destroy();
     },
     answers: {

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers';
 import type { Cancel, Clock } from '@hedgerow/runtime';
 
 type Timer = Readonly<{ dueAt: number; callback: () => void }>;
