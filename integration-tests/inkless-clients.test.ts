@@ -1,4 +1,4 @@
-import { ApiKey, Compression, codec, Fetch } from '@hedgerow/protocol';
+import { ApiKey, ApiVersions, Compression, codec, Fetch } from '@hedgerow/protocol';
 import {
   CLIENTS,
   type Client,
@@ -12,6 +12,7 @@ import {
   eventually,
   freePortBlock,
   type Hedgerow,
+  KAFKA_MAJOR,
   runKafkaTool,
 } from '@hedgerow/testkit/services';
 import { ConfigResourceTypes } from 'kafkajs';
@@ -22,6 +23,7 @@ import { withWireClient } from './support/wire-client.js';
 import { startWiretap, type Wiretap } from './support/wiretap.js';
 
 const PARTITIONS = 3;
+const BACKLOG = 40;
 const RECORDS = 60;
 const TIMEOUT_MS = 100_000;
 
@@ -64,17 +66,28 @@ describeWith(['kafka', 'postgres', 'minio', ...CLIENTS], 'real clients beside In
     bootstrap = `127.0.0.1:${advertisedPort}`;
     reader = await rig.serve({ 'reader.advertised.listeners': `PLAINTEXT://${bootstrap}` });
     tap = await startWiretap(advertisedPort, reader.port, rig.kafka.broker().nodeId);
-    // The broker's own log of it stays empty. The first object is old enough for the cold path.
-    const topic = await rig.createTopic('diskless', { partitions: PARTITIONS });
-    await rig.store(topic, 0, 20, { partitions: PARTITIONS, committedAtMs: Date.now() - 300_000 });
-    await rig.store(topic, 20, 40, { partitions: PARTITIONS, coalesce: false });
-    await rig.store(topic, 40, RECORDS, { partitions: PARTITIONS });
+    await storeTail(await createDiskless('diskless'));
   }, 240_000);
 
   afterAll(async () => {
     tap?.close();
     await rig?.stop();
   });
+
+  /** The broker's own log of it stays empty. The first object is old enough for the cold path. */
+  async function createDiskless(name: string) {
+    const topic = await rig.createTopic(name, { partitions: PARTITIONS });
+    await rig.store(topic, 0, 20, { partitions: PARTITIONS, committedAtMs: Date.now() - 300_000 });
+    await rig.store(topic, 20, BACKLOG, { partitions: PARTITIONS, coalesce: false });
+    return topic;
+  }
+
+  const storeTail = (topic) => rig.store(topic, BACKLOG, RECORDS, { partitions: PARTITIONS });
+
+  async function newestFetchVersion() {
+    const { apiKeys } = await withWireClient(rig.kafka.bootstrap, (broker) => broker.ask(ApiVersions, 0, {}));
+    return apiKeys.find(({ apiKey }) => apiKey === ApiKey.Fetch).maxVersion;
+  }
 
   async function committedOffsets(groupId: string, topic: string) {
     const [{ partitions }] = await rig.kafka.admin((admin) =>
@@ -83,16 +96,24 @@ describeWith(['kafka', 'postgres', 'minio', ...CLIENTS], 'real clients beside In
     return partitions.map(({ offset }) => Number(offset));
   }
 
-  it.concurrent.each(CONSUMERS)(
-    '$group consumes in a group, and commits',
+  // The consumer group protocol (KIP-848) is off by default before Kafka 4.
+  it.concurrent.each(CONSUMERS.filter(({ groupProtocol }) => !groupProtocol || KAFKA_MAJOR >= 4))(
+    '$group consumes in a group, follows the tail, and commits',
     async ({ group, client, clientId, fetchVersion, groupProtocol }) => {
+      const topic = await createDiskless(`for-${group}`);
       const count = PARTITIONS * RECORDS;
-      const options = { bootstrap, topic: 'diskless', count, group, groupProtocol, timeoutMs: TIMEOUT_MS };
-      const { records, errors } = await consumeWith(client, options);
+      let received = 0;
+      let tail: Promise<void>;
+      const onRecord = () => {
+        if (++received === PARTITIONS * BACKLOG) tail = storeTail(topic);
+      };
+      const options = { bootstrap, topic: topic.name, count, group, groupProtocol, timeoutMs: TIMEOUT_MS };
+      const { records, errors } = await consumeWith(client, { ...options, onRecord });
+      await tail;
 
       expect(errors).toEqual([]);
       for (const partition of range(0, PARTITIONS)) {
-        const expected = labelledRecords('store', 'diskless', 0, RECORDS, partition);
+        const expected = labelledRecords('store', topic.name, 0, RECORDS, partition);
         expect(records.filter((record) => record.partition === partition)).toEqual(
           expected.map(({ key, value, timestamp }, offset) => ({
             partition,
@@ -104,7 +125,7 @@ describeWith(['kafka', 'postgres', 'minio', ...CLIENTS], 'real clients beside In
           })),
         );
       }
-      expect(await committedOffsets(group, 'diskless')).toEqual([RECORDS, RECORDS, RECORDS]);
+      expect(await committedOffsets(group, topic.name)).toEqual([RECORDS, RECORDS, RECORDS]);
 
       const sent = tap.requests.filter((request) => clientId.test(request.clientId ?? ''));
       const versions = sent
@@ -112,7 +133,10 @@ describeWith(['kafka', 'postgres', 'minio', ...CLIENTS], 'real clients beside In
         .map(({ apiVersion }) => apiVersion);
       // A machine's own kcat may be newer than Debian's.
       if (client === 'kcat') expect(versions[0]).toBeGreaterThanOrEqual(fetchVersion);
-      else expect(new Set(versions)).toEqual(new Set([fetchVersion]));
+      else expect(new Set(versions)).toEqual(new Set([Math.min(fetchVersion, await newestFetchVersion())]));
+      if (client !== 'kafkajs' && client !== 'kcat') {
+        expect(Math.max(...sent.map(({ sessionEpoch = 0 }) => sessionEpoch))).toBeGreaterThan(0);
+      }
       const joinsWith = groupProtocol ? ApiKey.ConsumerGroupHeartbeat : ApiKey.JoinGroup;
       expect(sent.map(({ apiKey }) => apiKey)).toContain(joinsWith);
     },
@@ -233,13 +257,15 @@ describeWith(['kafka', 'postgres', 'minio', ...CLIENTS], 'real clients beside In
       expect((await admin.describeCluster()).brokers).toEqual([
         { nodeId: 1, host: '127.0.0.1', port: brokerPort },
       ]);
-      const endpoints = await runKafkaTool(
-        'org.apache.kafka.tools.ClusterTool',
-        'list-endpoints',
-        '--bootstrap-server',
-        bootstrap,
-      );
-      expect(endpoints).toMatch(new RegExp(`1 +127.0.0.1 +${brokerPort}`));
+      if (KAFKA_MAJOR >= 4) {
+        const endpoints = await runKafkaTool(
+          'org.apache.kafka.tools.ClusterTool',
+          'list-endpoints',
+          '--bootstrap-server',
+          bootstrap,
+        );
+        expect(endpoints).toMatch(new RegExp(`1 +127.0.0.1 +${brokerPort}`));
+      }
 
       const { resources } = await admin.describeConfigs({
         includeSynonyms: true,

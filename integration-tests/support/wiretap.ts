@@ -1,9 +1,12 @@
 import { once } from 'node:events';
 import { connect, createServer, type Socket } from 'node:net';
-import { type RequestHeader, readRequestHeader } from '@hedgerow/protocol';
+import { decodeRequest, Fetch, type RequestHeader, readRequestHeader } from '@hedgerow/protocol';
+
+/** `sessionEpoch` is a Fetch's, and above 0 in an incremental one (KIP-227). */
+type TappedRequest = RequestHeader & Readonly<{ sessionEpoch?: number }>;
 
 export type Wiretap = Readonly<{
-  requests: readonly RequestHeader[];
+  requests: readonly TappedRequest[];
   /** Whether any response held `host:port`, as text or as the two fields of a node. */
   hasShown(address: string): boolean;
   close(): void;
@@ -15,7 +18,7 @@ export async function startWiretap(
   readerPort: number,
   nodeId: number,
 ): Promise<Wiretap> {
-  const requests: RequestHeader[] = [];
+  const requests: TappedRequest[] = [];
   const responses: Buffer[][] = [];
   const sockets: Socket[] = [];
 
@@ -28,7 +31,11 @@ export async function startWiretap(
     client.on('data', (chunk: Buffer) => {
       unread = Buffer.concat([unread, chunk]);
       while (unread.length >= 4 && unread.length >= 4 + unread.readInt32BE(0)) {
-        requests.push(readRequestHeader(unread.subarray(4)));
+        const frame = unread.subarray(4, 4 + unread.readInt32BE(0));
+        const header = readRequestHeader(frame);
+        const sessionEpoch =
+          header.apiKey === Fetch.key ? decodeRequest(Fetch, frame).sessionEpoch : undefined;
+        requests.push({ ...header, sessionEpoch });
         unread = unread.subarray(4 + unread.readInt32BE(0));
       }
     });
