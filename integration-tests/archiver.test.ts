@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'no
 import { join } from 'node:path';
 import { loadConfig } from '@hedgerow/config';
 import { createPrometheusMeter } from '@hedgerow/metrics';
-import { crc32c } from '@hedgerow/protocol';
+import { crc32c, KafkaConnection, Metadata, SaslHandshake } from '@hedgerow/protocol';
 import { silentLogger, systemClock } from '@hedgerow/runtime';
 import { StoreError } from '@hedgerow/storage';
 import {
@@ -14,8 +14,10 @@ import {
   startKafka,
   tempDir,
 } from '@hedgerow/testkit/services';
-import { Archiver } from '@hedgerow/writer';
+import { Archiver, openJournal, trimArchive } from '@hedgerow/writer';
 import { CompressionTypes, Kafka, logLevel, Partitioners, type Producer } from 'kafkajs';
+import { openArchives } from '../packages/writer/src/archive/edits.js';
+import { Refresher } from '../packages/writer/src/archive/refresher.js';
 import { openWorkbench, type Workbench } from '../packages/writer/src/testing/workbench.js';
 
 const PASSWORD = 'archiver-password';
@@ -84,6 +86,7 @@ async function startArchiver(
   const keys = {
     'reader.archive.topics': topics,
     'reader.archive.bootstrap.servers': kafka.bootstrap,
+    'reader.archive.group.id': `archive-${bench.index.id}`,
     'reader.archive.flush.ms': 20,
     'reader.archive.flush.bytes': 2 << 20,
     'reader.archive.refresh.interval.ms': 200,
@@ -117,7 +120,7 @@ async function send(topic: string, batches: number, { bytes = 10, partition = 0,
 }
 
 const archivesOf = async (topic: string) =>
-  (await bench.index.listArchives()).filter((each) => each.topicName === topic);
+  (await bench.index.archives.list()).filter((each) => each.topicName === topic);
 
 function archivedUpTo(topic: string, nextOffset: number, partition = 0) {
   return eventually(async () => {
@@ -156,7 +159,7 @@ const problemOf = (archiver: Archiver, topic: string, problem: RegExp) =>
 
 /** Resolves once the archiver has refreshed, and looked for deleted topics, since the call. */
 async function afterRefresh() {
-  const listings = jest.spyOn(bench.index, 'listArchives');
+  const listings = jest.spyOn(Refresher.prototype, 'refresh');
   await eventually(() => listings.mock.calls.length >= 3);
   listings.mockRestore();
 }
@@ -189,7 +192,7 @@ it('copies a backlog byte for byte, in long runs and within its memory, then fol
   expect(await archiver.scrape()).toContain('hedgerow_archive_lag{topic="copy-a"} 0');
 });
 
-it('stops at an open transaction, and records aborted ranges across objects and restarts', async () => {
+it('stops at an open transaction and counts it as lag, and records aborted ranges across objects and restarts', async () => {
   await createTopic('txn');
   const transactional = client.producer({
     transactionalId: 'txn',
@@ -207,7 +210,7 @@ it('stops at an open transaction, and records aborted ranges across objects and 
     const open = await begin(10, 500_000); // 2 to 12.
     const archiver = await startArchiver('txn');
     await archivedUpTo('txn', 2);
-    await eventually(() => archiver.progress()[0].lag === 0);
+    await eventually(() => archiver.progress()[0].lag === 10 && archiver.progress()[0].lagSeconds > 0);
     await open.abort();
     await archivedUpTo('txn', 13);
     await archiver.stop();
@@ -229,18 +232,17 @@ it('stops at an open transaction, and records aborted ranges across objects and 
   ]);
 });
 
-it('leaves no gap and no duplicate with two archivers, a failing store and lost commit replies', async () => {
+it('leaves no gap and no duplicate with two archivers, a failing store and a failing index', async () => {
   await createTopic('rivals');
   let calls = 0;
-  bench.store.beforeWrite = () => {
-    if (++calls % 4 === 0) throw new StoreError('denied', 'refused');
+  bench.store.beforeWrite = (key) => {
+    if (/objects|journal/.test(key) && ++calls % 7 === 0) throw new StoreError('denied', 'refused');
   };
-  const commit = bench.index.commitArchive.bind(bench.index);
+  const apply = bench.index.archives.apply.bind(bench.index.archives);
   let commits = 0;
-  bench.index.commitArchive = async (...parameters) => {
-    const accepted = await commit(...parameters);
+  bench.index.archives.apply = async (entries) => {
     if (++commits % 5 === 0) throw new Error('connection lost');
-    return accepted;
+    await apply(entries);
   };
   const set = {
     'reader.archive.flush.bytes': 200_000,
@@ -252,9 +254,7 @@ it('leaves no gap and no duplicate with two archivers, a failing store and lost 
   await send('rivals', 40, { bytes: 20_000 });
   const rows = await expectExactCopy('rivals', 80);
   expect(commits).toBeGreaterThan(5);
-  await eventually(() =>
-    expect(new Set(bench.store.objects.keys())).toEqual(new Set(rows.map((row) => row.objectKey))),
-  );
+  expect(rows.filter((row) => !bench.store.objects.has(row.objectKey))).toEqual([]);
 });
 
 it('records what the broker deleted first as a gap, once, but not what was trimmed', async () => {
@@ -275,7 +275,7 @@ it('records what the broker deleted first as a gap, once, but not what was trimm
   await deleteUpTo(6);
   archiver = await startArchiver('gap');
   await archivedUpTo('gap', 8);
-  expect(await bench.index.listGaps()).toEqual([]);
+  expect(await archivesOf('gap')).toMatchObject([{ gaps: [] }]);
 
   await archiver.stop();
   await send('gap', 3);
@@ -288,64 +288,31 @@ it('records what the broker deleted first as a gap, once, but not what was trimm
   await archiver.stop();
   await send('gap', 2);
   await deleteUpTo(17);
-  expect(await bench.index.listGaps()).toMatchObject([{ startOffset: 8n, endOffset: 12n }]);
-  await bench.index.trim(archive, 17n);
+  expect(await archivesOf('gap')).toMatchObject([
+    { gaps: [{ startOffset: 8n, endOffset: 12n, accepted: false }] },
+  ]);
+  await trimArchive(await openJournal(bench), archive, 17n);
   await startArchiver('gap');
-  expect(await archivedUpTo('gap', 18)).toMatchObject({ logStartOffset: 17n, stoppedReason: null });
+  expect(await archivedUpTo('gap', 18)).toMatchObject({ logStartOffset: 17n, gaps: [] });
   expect(logged.filter((line) => line.includes('deleted records'))).toEqual([
     expect.stringContaining('"firstOffset":"8","lastOffset":"11"'),
   ]);
 });
 
-it('keeps readers waiting for it on a topic that has been quiet for hours, unless it no longer selects it or can’t read it', async () => {
-  const topics = ['quiet', 'deselected', 'unreadable'];
-  for (const topic of topics) await createTopic(topic);
-  await kafka.addAcls(
-    ...['DESCRIBE', 'DESCRIBE_CONFIGS'].map((operation) => ({
-      user: 'limited',
-      topic: 'unreadable',
-      operation,
-    })),
-  );
-  const first = await startArchiver(topics.join());
-  const archives = await Promise.all(topics.map((topic) => archivedUpTo(topic, 0)));
-  await first.stop();
-  await startArchiver('quiet');
+it('shows the true lag of a topic that it may not read, and warns that it may not use its group', async () => {
+  await createTopic('unreadable', { 'retention.ms': 3_600_000 });
+  await send('unreadable', 3);
+  const allow = (operation) => ({ user: 'limited', topic: 'unreadable', operation });
+  await kafka.addAcls(allow('DESCRIBE'), allow('DESCRIBE_CONFIGS'));
   const limited = await startArchiver('unreadable', { sasl: login('PLAIN', 'limited') });
   await problemOf(limited, 'unreadable', /^(?!.*DESCRIBE_CONFIGS).*TOPIC_AUTHORIZATION_FAILED/);
-  await afterRefresh();
-
-  const laterMs = Date.now() + 7_200_000;
-  const epochMs = jest.spyOn(systemClock, 'epochMs').mockReturnValue(laterMs);
-  const lostUntil = (archive) => bench.index.lostUntil(archive, 0n, laterMs);
-  await eventually(async () => (await lostUntil(archives[0])) === null)
-    .then(afterRefresh)
-    .finally(() => epochMs.mockRestore());
-  expect(await Promise.all(archives.map(lostUntil))).toEqual([null, 2n ** 63n - 1n, 2n ** 63n - 1n]);
-});
-
-it('takes no record in hand, when it regains access, until readers have been told to wait for it', async () => {
-  await createTopic('regained');
-  await send('regained', 1);
-  const allow = (operation) => ({ user: 'limited', topic: 'regained', operation });
-  await kafka.addAcls(allow('DESCRIBE'), allow('DESCRIBE_CONFIGS'));
-  const limited = await startArchiver('regained', {
-    sasl: login('PLAIN', 'limited'),
-    set: { 'reader.archive.refresh.interval.ms': 60_000 },
-  });
-  const marks = jest.spyOn(bench.index, 'markFollowed');
-  await problemOf(limited, 'regained', /^(?!.*DESCRIBE_CONFIGS).*TOPIC_AUTHORIZATION_FAILED/);
-  await eventually(() => marks.mock.lastCall?.[0].length === 0);
-
-  const commitArchive = bench.index.commitArchive.bind(bench.index);
-  let markedAtCommit: string[] | undefined;
-  jest.spyOn(bench.index, 'commitArchive').mockImplementation((...commit) => {
-    markedAtCommit ??= marks.mock.lastCall?.[0];
-    return commitArchive(...commit);
-  });
+  await eventually(() => limited.progress()[0].lag === 6 && limited.progress()[0].lagSeconds > 0);
+  expect(await limited.scrape()).toContain(
+    'hedgerow_archive_broker_retention_seconds{topic="unreadable"} 3600',
+  );
+  await eventually(() => expect(logged.join()).toContain('allow the archiver READ on the group'));
   await kafka.addAcls(allow('READ'));
-  const { topicId } = await archivedUpTo('regained', 2);
-  expect(markedAtCommit).toEqual([topicId]);
+  await archivedUpTo('unreadable', 6);
 });
 
 it('applies retention by size', async () => {
@@ -371,10 +338,9 @@ it('refuses compacted and missing topics with the reason, and withholds an archi
     admin.alterConfigs({ validateOnly: false, resources: [{ type: 2, name: 'turned', configEntries }] }),
   );
   await problemOf(archiver, 'turned', /deleted keys/);
-  expect(await bench.index.readLogs([archive])).toEqual([null]);
-  expect(await bench.index.listArchives()).toMatchObject([
-    { topicName: 'turned', nextOffset: 2n, withheld: true },
-  ]);
+  expect(await bench.index.readLogs([archive])).toMatchObject([{ highWatermark: 2n, withheld: true }]);
+  // Readers must not wait for a topic that will never be archived.
+  expect(await archivesOf('table')).toMatchObject([{ withheld: true, acceptedUntilOffset: 2n ** 63n - 1n }]);
 });
 
 it('keeps the archive of a topic that ACLs hide or another cluster owns, and drops a deleted one after the grace period', async () => {
@@ -386,7 +352,9 @@ it('keeps the archive of a topic that ACLs hide or another cluster owns, and dro
     operation,
   }));
   const foreign = { topicId: '11111111-2222-4333-8444-555555555555', partition: 0, topicName: 'foreign' };
-  await bench.index.createArchives([{ ...foreign, clusterId: 'another-cluster', startOffset: 0n }]);
+  await openArchives(await openJournal(bench), [
+    { ...foreign, clusterId: 'another-cluster', startOffset: 0n },
+  ]);
   await kafka.addAcls(acls[0]);
   const limited = await startArchiver('phoenix', { sasl: login('PLAIN', 'limited') });
   await problemOf(limited, 'phoenix', /DESCRIBE_CONFIGS/);
@@ -431,14 +399,26 @@ it('logs in by SCRAM and by token, and again before each session ends', async ()
   const logins = [login('SCRAM-SHA-256'), login('SCRAM-SHA-512'), { mechanism: 'OAUTHBEARER', tokenFile }];
   await Promise.all(logins.map((_, n) => createTopic(`login-${n}`)));
   await Promise.all(logins.map((sasl, n) => startArchiver(`login-${n}`, { sasl })));
-  const expiredAt = Date.now() + SESSION_LIFETIME_MS + 500;
-  for (let round = 1, last = false; !last; round++) {
-    last = Date.now() > expiredAt;
-    for (const n of logins.keys()) await send(`login-${n}`, 1);
-    for (const n of logins.keys()) await archivedUpTo(`login-${n}`, round * 2);
-  }
-  // Without renewal the broker cuts off all three. A stalled machine can make one miss its time.
-  expect(logged.filter((line) => /closed|ECONNRESET/.test(line)).length).toBeLessThan(logins.length);
+  const requests = jest.spyOn(KafkaConnection.prototype, 'request');
+  /** The mechanisms that have logged in twice on one connection, and been served on it afterwards. */
+  const renewed = async () => {
+    const handshakes = new Map<unknown, string[]>();
+    const mechanisms = new Set<string>();
+    for (const [call, [api, , body]] of [...requests.mock.calls.entries()]) {
+      const earlier = handshakes.get(requests.mock.contexts[call]) ?? [];
+      if (api === SaslHandshake) handshakes.set(requests.mock.contexts[call], [...earlier, body.mechanism]);
+      const isServed =
+        api === Metadata && earlier.length > 1 && (await requests.mock.results[call].value.catch(() => null));
+      if (isServed) mechanisms.add(earlier[0]);
+    }
+    return [...mechanisms].sort();
+  };
+  await eventually(
+    async () => expect(await renewed()).toEqual(logins.map(({ mechanism }) => mechanism).sort()),
+    60_000,
+  ).finally(() => requests.mockRestore());
+  for (const n of logins.keys()) await send(`login-${n}`, 1);
+  for (const n of logins.keys()) await archivedUpTo(`login-${n}`, 2);
 });
 
 it('does not start with a wrong password, a bad token or an untrusted broker', async () => {
@@ -466,7 +446,7 @@ it('makes its next connection with the certificates that it was last given', asy
   await archivedUpTo('renewed', 2);
 });
 
-it('follows a leader move and a restart, and stops partitions whose log the broker has lost', async () => {
+it('follows a leader move and a restart, and sets aside what a broker has lost', async () => {
   const onSecond = ['survivor', 'shorter', 'rewritten'];
   await Promise.all([
     kafka.createTopic('moved', { replicas: [[2, 1]] }),
@@ -493,9 +473,12 @@ it('follows a leader move and a restart, and stops partitions whose log the brok
   await send('survivor', 1);
   await send('rewritten', 3);
   await expectExactCopy('survivor', 6, 0, 2);
-  await problemOf(running, 'shorter', /diverged.*ends before offset 3/);
-  await problemOf(await startArchiver('rewritten'), 'rewritten', /diverged.*other records at offset 3/);
-  expect(await archivesOf('rewritten')).toMatchObject([
-    { nextOffset: 4n, stoppedReason: expect.any(String) },
-  ]);
+  await archivedUpTo('shorter', 0);
+  await startArchiver('rewritten');
+  await expectExactCopy('rewritten', 6, 0, 2);
+  for (const topic of ['shorter', 'rewritten']) {
+    expect(await archivesOf(`${topic}.set-aside-0-1`)).toMatchObject([
+      { logStartOffset: 0n, nextOffset: 4n },
+    ]);
+  }
 }, 120_000);

@@ -14,6 +14,9 @@ export function archiveProperties(bootstrap: string, database: Database, store: 
     'reader.index.connection.string': database.jdbcUrl,
     'reader.index.username': database.connection.user,
     'reader.index.password': database.connection.password,
+    // Each index has an archive of its own.
+    'inkless.object.key.prefix': database.connection.database,
+    'reader.archive.group.id': `archive-${database.connection.database}`,
     'reader.archive.topics': '.*',
     'reader.archive.flush.ms': 50,
     'reader.archive.refresh.interval.ms': 200,

@@ -1,13 +1,15 @@
-import { type BatchIndex, type OwnIndex, openOwnIndex } from '@hedgerow/control-plane';
+import type { BatchIndex } from '@hedgerow/control-plane';
 import { repeat } from '@hedgerow/runtime';
 import type { ArchivePort } from '@hedgerow/server';
+import { trimArchive } from '@hedgerow/writer';
+import { lazyJournal } from './archive/lazy-journal.js';
 import type { ServiceContext } from './service.js';
 
 const TOPIC_LIST_INTERVAL_MS = 10_000;
 
 /** What `serve` does with archives, beyond reading them. */
 export function openArchivePort(service: ServiceContext, index: BatchIndex): ArchivePort {
-  const { config, clock, logger, onStop } = service;
+  const { config, onStop } = service;
   const { topics, includesTopic } = config.archive;
   // This reader's own file may select other topics than the archivers' do. If it selects none, any may be archived.
   let archived: ReadonlySet<string> | null = null;
@@ -23,23 +25,15 @@ export function openArchivePort(service: ServiceContext, index: BatchIndex): Arc
     });
   }
 
-  // Opened at the first trim, so that a reader whose clients never delete can do with SELECT alone.
-  let writable: Promise<OwnIndex> | undefined;
-  onStop(async () => {
-    stopping.abort();
-    await (await writable)?.close();
-  });
+  const journal = lazyJournal(service);
+  onStop(() => stopping.abort());
   return {
     mayHold: (name) => includesTopic(name) || (archived?.has(name) ?? true),
     selects: includesTopic,
     async trim(partition, offset) {
       const [log] = await index.confirmLogs([partition]);
       if (!log?.archived) return null;
-      writable ??= openOwnIndex(config.index, { clock, logger }).catch((error: unknown) => {
-        writable = undefined;
-        throw error;
-      });
-      return (await writable).trim(partition, offset);
+      return trimArchive(await journal(), partition, offset);
     },
   };
 }

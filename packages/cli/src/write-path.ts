@@ -1,10 +1,10 @@
 import { openOwnIndex } from '@hedgerow/control-plane';
 import { openStore } from '@hedgerow/storage';
-import type { WriterDependencies } from '@hedgerow/writer';
+import { Bucket, requireMarker, type WriterDependencies } from '@hedgerow/writer';
 import type { ServiceContext } from './service.js';
 
-/** Uploads, and the janitor's deletes. */
-const WRITER_CONNECTIONS = 32;
+/** Uploads, a merge's reads, and the janitor's deletes. */
+const WRITER_CONNECTIONS = 64;
 
 /** The index and the store for a command that writes. */
 export async function openWritePath({
@@ -18,5 +18,7 @@ export async function openWritePath({
   onStop(() => index.close());
   const store = await openStore(config.storage, { clock, logger, maxConnections: WRITER_CONNECTIONS });
   onStop(() => store.close());
+  const binding = await index.archives.binding();
+  if (binding.state === 'bound') await requireMarker(new Bucket({ store, clock }), binding.head);
   return { index, store, clock, logger, budget: memory, objectKeyPrefix: config.objectKeyPrefix };
 }

@@ -1,6 +1,8 @@
 import { statSync } from 'node:fs';
 import type { IndexSettings } from '@hedgerow/config';
+import type { Binding } from './archive-index.js';
 import type { BatchIndex, BatchRow } from './batch-index.js';
+import { readBinding } from './own/archives/binding.js';
 import { readIndexState } from './own/migrations.js';
 import { findIndexSchemas, inspectInkless } from './postgres-schemas.js';
 import { type Layout, logColumns, OWN_LAYOUT } from './read-statements.js';
@@ -50,6 +52,14 @@ export class InspectedIndex extends SqlBatchIndex implements BatchIndex {
       topics.set(topicId, topic);
     }
     return [...topics.values()];
+  }
+
+  /** For Hedgerow's own tables: the index's id, and how it stands to a store. */
+  async archiveState(): Promise<Readonly<{ id: string; binding: Binding; hasArchives: boolean }>> {
+    const { primary } = this.databases;
+    const [state, binding] = [await readIndexState(primary), await readBinding(primary)];
+    const archives = await primary.query('SELECT 1 FROM logs WHERE archived = 1 LIMIT 1');
+    return { id: state?.id ?? '', binding, hasArchives: archives.length > 0 };
   }
 
   /** More than one when a topic was re-created and its predecessor's archive is still kept. */

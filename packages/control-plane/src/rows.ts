@@ -9,7 +9,7 @@ export function abortedToText(ranges: readonly AbortedRange[]): string | null {
   return ranges.map((range) => `${range.producerId}:${range.firstOffset}:${range.lastOffset}`).join() || null;
 }
 
-function abortedFromText(text: string): AbortedRange[] {
+export function abortedFromText(text: string): AbortedRange[] {
   return text.split(',').map((range) => {
     const [producerId, first, last] = range.split(':');
     return { producerId: bigintOf(producerId), firstOffset: bigintOf(first), lastOffset: bigintOf(last) };

@@ -17,13 +17,40 @@ export const archiveInstruments = {
   }),
   lag: gauge({
     name: 'hedgerow.archive.lag',
-    description: 'Offsets below the broker’s last stable offset that are not archived yet',
+    description: 'Offsets below the broker’s high watermark that are not archived yet',
     labels,
+  }),
+  lagAge: gauge({
+    name: 'hedgerow.archive.lag.age',
+    unit: 's',
+    description: 'The age of the oldest record that is not archived yet, by its timestamp',
+    labels,
+  }),
+  brokerRetention: gauge({
+    name: 'hedgerow.archive.broker.retention',
+    unit: 's',
+    description: 'The topic’s retention.ms at the broker. Absent when that is unlimited',
+    labels,
+  }),
+  openGaps: gauge({
+    name: 'hedgerow.archive.open.gaps',
+    description: 'Gaps that nobody has accepted. Consumers wait at each',
+    labels,
+  }),
+  divergences: counter({
+    name: 'hedgerow.archive.divergences',
+    description: 'Times that an archive was cut back because the broker had lost records',
+    labels,
+  }),
+  mergedBytes: counter({
+    name: 'hedgerow.archive.merged.bytes',
+    unit: 'By',
+    description: 'Record bytes that merges have rewritten',
   }),
   partitions: gauge({
     name: 'hedgerow.archive.partitions',
     description: 'Partitions of the selected topics',
-    labels: { ...labels, state: 'following, retrying, stopped, refused' },
+    labels: { ...labels, state: 'following, retrying, withheld, refused' },
   }),
   lostOffsets: counter({
     name: 'hedgerow.archive.lost.offsets',

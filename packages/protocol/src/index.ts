@@ -36,6 +36,7 @@ export {
   codec,
   crc32c,
   forEachBatch,
+  Header,
   hasValidCrc,
   isControl,
   isLogAppendTime,

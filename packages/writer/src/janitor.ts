@@ -8,8 +8,9 @@ const DELETE_TIMEOUT_MS = 10_000;
 /**
  * Deletes objects that have lost their last row, and uploads that were never committed.
  *
- * It never lists the bucket. Every key is claimed in the index before its upload, so the janitor sees only this
- * index's objects, and it withdraws a claim before it deletes, so a late commit fails instead of losing its object.
+ * Every key is claimed in the index before its upload, and a claim is withdrawn before its object is deleted, so a late
+ * commit fails instead of losing its object. An archive's objects are given up only by its journal, and for good, so
+ * even a stale index lists none that the archive needs.
  */
 export class Janitor {
   readonly #stopping = new AbortController();
@@ -40,6 +41,8 @@ export class Janitor {
     const { index } = this.dependencies;
     const { graceMs, orphanAgeMs, maxFilesPerCycle } = this.settings;
     await index.sweep(orphanAgeMs);
+    const binding = await index.archives.binding();
+    const owners = [index.id, ...(binding.state === 'bound' ? [binding.head.archiveId] : [])];
     let deleted = 0;
     let failure: PromiseRejectedResult | undefined;
     while (deleted < maxFilesPerCycle && !this.#stopping.signal.aborted) {
@@ -48,7 +51,7 @@ export class Janitor {
         Math.min(FILES_PER_STEP, maxFilesPerCycle - deleted),
       );
       if (keys.length === 0) break;
-      const results = await Promise.allSettled(keys.map((key) => this.#delete(key)));
+      const results = await Promise.allSettled(keys.map((key) => this.#delete(key, owners)));
       const gone = keys.filter((_, position) => results[position]?.status === 'fulfilled');
       await index.forgetFiles(gone);
       // To the back of the queue, or one object under a hold would keep all others waiting.
@@ -61,10 +64,10 @@ export class Janitor {
     return deleted;
   }
 
-  async #delete(key: string): Promise<void> {
-    const { index, store, clock } = this.dependencies;
+  async #delete(key: string, owners: readonly string[]): Promise<void> {
+    const { store, clock } = this.dependencies;
     // Objects that were loaded into the index under other keys belong to whoever stored them.
-    if (key.split('/').at(-2) !== index.id) return;
+    if (!key.split('/').some((name) => owners.includes(name))) return;
     await withDeadline(clock, DELETE_TIMEOUT_MS, 'A delete', (signal) => store.delete(key, signal));
   }
 }

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import type { ProduceSettings } from '@hedgerow/config';
 import type { UploadedObject } from '@hedgerow/control-plane';
 import { totalBytes } from '@hedgerow/protocol';
@@ -24,7 +23,9 @@ export class ObjectPipeline {
 
   constructor(
     private readonly settings: UploadSettings,
-    private readonly dependencies: WriterDependencies,
+    private readonly dependencies: Pick<WriterDependencies, 'store' | 'clock'>,
+    /** Gives a fresh key, which the index has noted so that the janitor can find it. */
+    private readonly claimKey: () => Promise<string>,
   ) {}
 
   /** `commit` runs only once the object is durable. If either fails, the janitor removes the object. */
@@ -54,10 +55,9 @@ export class ObjectPipeline {
   }
 
   async #upload(parts: readonly Buffer[]): Promise<UploadedObject> {
-    const { index, store, clock, objectKeyPrefix } = this.dependencies;
-    const key = [objectKeyPrefix, index.id, randomUUID()].filter(Boolean).join('/');
+    const { store, clock } = this.dependencies;
+    const key = await this.claimKey();
     const size = totalBytes(parts);
-    await index.beginUpload(key);
     for (let attempt = 1; ; attempt++) {
       const { first, slowest } = UPLOAD_BYTES_PER_MS;
       const isLast = attempt >= this.settings.maxUploadAttempts;

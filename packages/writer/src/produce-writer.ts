@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { ProduceSettings } from '@hedgerow/config';
 import {
   type PartitionId,
@@ -43,7 +44,12 @@ export class ProduceWriter {
     private readonly settings: ProduceSettings,
     private readonly dependencies: WriterDependencies,
   ) {
-    this.#pipeline = new ObjectPipeline(settings, dependencies);
+    const { index, objectKeyPrefix } = dependencies;
+    this.#pipeline = new ObjectPipeline(settings, dependencies, async () => {
+      const key = [objectKeyPrefix, index.id, randomUUID()].filter(Boolean).join('/');
+      await index.beginUpload(key);
+      return key;
+    });
   }
 
   /**

@@ -1,7 +1,7 @@
 import { formatAddress, type HostPort, usesSasl } from '@hedgerow/config';
 import { reasonOf } from '@hedgerow/runtime';
 import { BrokerAccess, type BrokerNode, describeBroker, readQuotas } from '@hedgerow/server';
-import { Cluster } from '@hedgerow/writer';
+import { archiverAccess, Cluster } from '@hedgerow/writer';
 import { ANY_CAUSE, type CheckContext, type Finding, failure, type Remedies } from './finding.js';
 import { plural } from './format.js';
 
@@ -129,7 +129,7 @@ export async function checkArchiver({ config: { archive }, clock }: CheckContext
   const subject = 'archiver';
   const { broker } = archive;
   if (!broker) return [];
-  const cluster = new Cluster({ broker, clock });
+  const cluster = new Cluster(archiverAccess(broker, clock));
   try {
     const { topics } = await cluster.describe();
     const names = topics.flatMap(({ name }) => (name && archive.includesTopic(name) ? [name] : []));

@@ -7,6 +7,7 @@ export type Subject =
   | 'quotas'
   | 'limits'
   | 'archiver'
+  | 'archive'
   | 'index'
   | 'store'
   | 'redis'

@@ -1,6 +1,7 @@
 import { formatAddress, renewedBrokerTls } from '@hedgerow/config';
 import type { Cancel } from '@hedgerow/runtime';
 import { Archiver, type TopicProgress } from '@hedgerow/writer';
+import { plural } from '../check/format.js';
 import { type CommonOptions, configSource } from '../config-source.js';
 import { formatBytes } from '../format-bytes.js';
 import { runService, type ServiceContext } from '../service.js';
@@ -40,10 +41,11 @@ function printProgress({ clock, onStop }: ServiceContext, archiver: Archiver): v
   onStop(() => cancel());
 }
 
-function describe({ topic, partitions, lag, sizeBytes, problems }: TopicProgress): string {
+function describe({ topic, partitions, lag, sizeBytes, openGaps, problems }: TopicProgress): string {
   const states = Object.entries(partitions).flatMap(([state, count]) =>
     count > 0 ? [`${count} ${state}`] : [],
   );
   const summary = `${topic}: lag ${lag ?? 'unknown'}, ${formatBytes(sizeBytes)} archived, partitions ${states.join(', ') || 'none'}`;
-  return [summary, ...problems].join('. ');
+  const gaps = openGaps > 0 ? [`Consumers wait at ${plural(openGaps, 'gap')}: see hedgerow status`] : [];
+  return [summary, ...gaps, ...problems].join('. ');
 }

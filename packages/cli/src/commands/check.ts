@@ -1,6 +1,7 @@
 import { ConfigError, formatProblem, type LoadedConfig, loadConfig, type Problem } from '@hedgerow/config';
 import type { StoredRange } from '@hedgerow/control-plane';
 import { silentLogger, systemClock } from '@hedgerow/runtime';
+import { checkPairing } from '../archive/pairing.js';
 import { checkIndex } from '../check/batch-index.js';
 import { checkArchiver, checkBroker } from '../check/broker.js';
 import { checkDescriptors } from '../check/descriptors.js';
@@ -55,6 +56,7 @@ async function examine(file: string, options: CheckOptions): Promise<Omit<CheckR
     checkArchiver(context),
     index.then(({ finding }) => finding),
     store,
+    checkPairing(context),
     checkRedis(context),
     checkDescriptors(context),
     broker.then(({ nodes }) => checkPorts(context, nodes)),

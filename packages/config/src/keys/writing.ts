@@ -1,14 +1,39 @@
 import { hostPort, securityProtocol, servers } from '../addresses.js';
 import { topicPatterns } from '../topic-patterns.js';
-import { boolean, int, long, MIB, oneOf } from '../value-types.js';
+import { boolean, int, long, MIB, oneOf, type ValueType } from '../value-types.js';
 import { type KeyGroup, prefixed } from './key.js';
 import { SASL_KEYS } from './network.js';
+
+const groupId: ValueType<string> = {
+  expects: 'a group id of at most 255 characters',
+  parse: (text) => (text.length > 0 && text.length <= 255 ? text : undefined),
+};
 
 export const ARCHIVE_KEYS = prefixed('reader.archive.', {
   topics: {
     type: topicPatterns,
     default: '',
     doc: 'What to archive, such as `orders,logs-.*`. An expression must match the whole name, and never matches one that starts with `__`.',
+  },
+  'exclude.topics': {
+    type: topicPatterns,
+    default: '.*-repartition',
+    doc: 'What the expressions in `reader.archive.topics` must not select. The default leaves out the repartition topics of Kafka Streams.',
+  },
+  'group.id': {
+    type: groupId,
+    default: 'hedgerow-archive',
+    doc: "The Kafka group that shows the archiver's progress. Each archive of a cluster needs its own.",
+  },
+  gaps: {
+    type: oneOf('wait', 'skip'),
+    default: 'wait',
+    doc: 'What consumers do at records that the broker deleted before they were archived: wait for `accept-gap`, or skip them.',
+  },
+  'merge.after.ms': {
+    type: long(-1),
+    default: 900_000,
+    doc: 'Objects are merged soon after they reach this age, and trimmed records leave the store this long after the trim. -1 is never.',
   },
   'flush.ms': { type: int(1), default: 5000, doc: 'The longest wait before buffered batches are stored.' },
   'flush.bytes': {
@@ -29,9 +54,9 @@ export const ARCHIVE_KEYS = prefixed('reader.archive.', {
     doc: 'How often to look for new topics, partitions and leaders.',
   },
   'deleted.topic.grace.ms': {
-    type: long(0),
+    type: long(-1),
     default: 86_400_000,
-    doc: 'How long the broker must keep saying that a topic does not exist before its archive is removed. It is not served meanwhile.',
+    doc: 'How long the broker must keep saying that a topic does not exist before its archive is removed. -1 is for ever. Meanwhile only `replay` reads it.',
   },
   'http.listener': {
     type: hostPort,

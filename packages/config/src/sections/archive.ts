@@ -12,14 +12,21 @@ const PROTOCOL = 'reader.archive.security.protocol';
 const JAAS = 'reader.archive.sasl.jaas.config';
 
 export function archiveSettings(values: Values): ArchiveSettings {
+  const { topics, includesTopic: selects } = values.get('reader.archive.topics');
+  const { includesTopic: excludes } = values.get('reader.archive.exclude.topics');
+  const named = new Set(topics);
   return {
-    ...values.get('reader.archive.topics'),
+    topics,
+    includesTopic: (name) => selects(name) && (named.has(name) || !excludes(name)),
+    groupId: values.get('reader.archive.group.id'),
+    gaps: values.get('reader.archive.gaps'),
+    mergeAfterMs: orUnlimited(values.get('reader.archive.merge.after.ms')),
     flushMs: values.get('reader.archive.flush.ms'),
     flushBytes: shareOfMemory(values, 'reader.archive.flush.bytes', { unset: 8, set: 4 }),
     retentionMs: retention(values, 'reader.archive.retention.ms'),
     retentionBytes: retention(values, 'reader.archive.retention.bytes'),
     refreshIntervalMs: values.get('reader.archive.refresh.interval.ms'),
-    deletedTopicGraceMs: values.get('reader.archive.deleted.topic.grace.ms'),
+    deletedTopicGraceMs: orUnlimited(values.get('reader.archive.deleted.topic.grace.ms')),
     http: values.get('reader.archive.http.listener'),
   };
 }

@@ -23,6 +23,10 @@ export type ArchiveSettings = Readonly<{
   /** The names and patterns as written. Empty when nothing is archived. */
   topics: readonly string[];
   includesTopic: (name: string) => boolean;
+  groupId: string;
+  gaps: 'wait' | 'skip';
+  /** `Infinity` is never. */
+  mergeAfterMs: number;
   flushMs: number;
   flushBytes: number;
   /** `Infinity` keeps everything. */
@@ -31,7 +35,7 @@ export type ArchiveSettings = Readonly<{
   retentionBytes: number;
   /** How often to look for new topics, partitions and leaders. */
   refreshIntervalMs: number;
-  /** How long a topic must stay unknown to the broker before its archive is removed. */
+  /** How long a topic must stay unknown to the broker before its archive is removed. May be `Infinity`. */
   deletedTopicGraceMs: number;
   /**
    * The archiver's own way to the broker. Always present for `archive`, and for `check` when the

@@ -1,10 +1,5 @@
-import type {
-  ArchiveAppend,
-  LoadedObject,
-  ProducedRun,
-  ProduceOutcome,
-  UploadedObject,
-} from '../own-index.js';
+import type { UploadedObject } from '../archive-index.js';
+import type { LoadedObject, ProducedRun, ProduceOutcome } from '../own-index.js';
 import { bigintOf, type Database } from '../sql/database.js';
 import { commitFile, LogAppender, type NewRow, type OpenLog, retireFileIfEmpty } from './log-appender.js';
 import { Producers } from './producers.js';
@@ -65,39 +60,13 @@ export function commitProduce(
   });
 }
 
-export function commitArchive(
-  database: Database,
-  object: UploadedObject,
-  appends: readonly ArchiveAppend[],
-  nowMs: number,
-): Promise<boolean[]> {
-  return database.transaction(async (transaction) => {
-    const file = await commitFile(transaction, object, nowMs);
-    const appender = new LogAppender(transaction, database.dialect);
-    await appender.open(appends);
-    const accepted = appends.map((append) => {
-      const log = appender.log(append);
-      if (!log?.archived || log.stopped || log.highWatermark !== append.expectedNextOffset) return false;
-      for (const run of append.runs) {
-        if (run.lastOffset < log.highWatermark) throw new RangeError('An archived row must advance its log');
-        appender.append(log, file, run);
-      }
-      log.lastBatch = append.lastBatch;
-      return true;
-    });
-    await appender.save();
-    await retireFileIfEmpty(transaction, file);
-    return accepted;
-  });
-}
-
 export function loadObjects(database: Database, objects: readonly LoadedObject[]): Promise<void> {
   return database.transaction(async (transaction) => {
     const appender = new LogAppender(transaction, database.dialect);
     await appender.open(objects.flatMap((object) => object.runs));
     for (const { key, size, committedAtMs, runs } of objects) {
       const [inserted] = await transaction.query(
-        "INSERT INTO files (object_key, size, state, state_since) VALUES ($1, $2, 'uploaded', $3) RETURNING file_id",
+        "INSERT INTO files (object_key, size, state, changed_at) VALUES ($1, $2, 'uploaded', $3) RETURNING file_id",
         [key, size, committedAtMs],
       );
       const file = { fileId: bigintOf(inserted?.[0]), committedAtMs };

@@ -1,5 +1,6 @@
+import type { LastBatch, UploadedObject } from '../archive-index.js';
 import type { AbortedRange, PartitionId } from '../batch-index.js';
-import type { LastBatch, Run, UploadedObject } from '../own-index.js';
+import type { Run } from '../own-index.js';
 import { PARTITION_COLUMNS } from '../read-statements.js';
 import { abortedToText } from '../rows.js';
 import { bigintOf, type Columns, type Dialect, type Queryable, type Row } from '../sql/database.js';
@@ -8,7 +9,6 @@ import { bigintOf, type Columns, type Dialect, type Queryable, type Row } from '
 export type OpenLog = PartitionId & {
   readonly logStartOffset: bigint;
   readonly archived: boolean;
-  readonly stopped: boolean;
   readonly logAppendTime: boolean;
   highWatermark: bigint;
   peakTimestamp: bigint;
@@ -16,15 +16,16 @@ export type OpenLog = PartitionId & {
   lastBatch: LastBatch | null;
 };
 
-export type NewRow = Run &
+export type NewRow = Omit<Run, keyof PartitionId> &
   Readonly<{
     baseOffset: bigint;
     lastOffset: bigint;
     verbatimCrc?: number;
+    committedAtMs?: number;
     aborted?: readonly AbortedRange[];
   }>;
 
-type NewFile = Readonly<{ fileId: bigint; committedAtMs: number }>;
+export type NewFile = Readonly<{ fileId: bigint; committedAtMs: number }>;
 
 const BATCH_COLUMNS: Columns = {
   ...PARTITION_COLUMNS,
@@ -54,6 +55,10 @@ export function partitionKey({ topicId, partition }: PartitionId): string {
   return `${topicId}/${partition}`;
 }
 
+export function comparePartitions(a: PartitionId, b: PartitionId): number {
+  return a.topicId === b.topicId ? a.partition - b.partition : a.topicId < b.topicId ? -1 : 1;
+}
+
 /** Turns a claim into a file. It throws once the janitor has withdrawn the claim, since the object may be gone. */
 export async function commitFile(
   transaction: Queryable,
@@ -61,7 +66,7 @@ export async function commitFile(
   nowMs: number,
 ): Promise<NewFile> {
   const [row] = await transaction.query(
-    `UPDATE files SET state = 'uploaded', size = $2, state_since = $3
+    `UPDATE files SET state = 'uploaded', size = $2, changed_at = $3
      WHERE object_key = $1 AND state = 'uploading' RETURNING file_id`,
     [object.key, object.size, nowMs],
   );
@@ -79,6 +84,42 @@ export async function retireFileIfEmpty(transaction: Queryable, file: NewFile): 
   );
 }
 
+/** A row of `batches`. `peakTimestamp` must be at least the time of this row and of every row before it. */
+export function batchValues(
+  log: PartitionId & Readonly<{ logAppendTime?: boolean }>,
+  file: NewFile,
+  row: NewRow,
+  peakTimestamp: bigint,
+): Row {
+  return [
+    log.topicId,
+    log.partition,
+    row.baseOffset,
+    row.lastOffset,
+    file.fileId,
+    row.byteOffset,
+    row.byteSize,
+    Number(log.logAppendTime ?? false),
+    row.committedAtMs ?? file.committedAtMs,
+    row.maxTimestamp,
+    peakTimestamp,
+    row.verbatimCrc ?? null,
+    abortedToText(row.aborted ?? []),
+  ];
+}
+
+export async function insertBatches(
+  transaction: Queryable,
+  dialect: Dialect,
+  rows: readonly Row[],
+): Promise<void> {
+  const names = Object.keys(BATCH_COLUMNS).join(', ');
+  await transaction.query(
+    `INSERT INTO batches (${names}) SELECT ${names} FROM (${dialect.selectRows(BATCH_COLUMNS)}) w`,
+    dialect.bindRows(BATCH_COLUMNS, rows),
+  );
+}
+
 /** Adds rows to many logs with a fixed number of statements. */
 export class LogAppender {
   readonly #logs = new Map<string, OpenLog>();
@@ -90,10 +131,12 @@ export class LogAppender {
   ) {}
 
   async open(partitions: readonly PartitionId[]): Promise<void> {
-    const distinct = [...new Map(partitions.map((id) => [partitionKey(id), id])).values()];
+    const unread = partitions.filter((id) => !this.log(id));
+    const distinct = [...new Map(unread.map((id) => [partitionKey(id), id])).values()];
+    if (distinct.length === 0) return;
     const rows = await this.transaction.query(
       `SELECT w.topic_id, w.partition, l.log_start_offset, l.high_watermark, l.peak_timestamp, l.archived,
-         l.stopped_reason, (SELECT timestamp_type FROM topics WHERE topic_id = w.topic_id)
+         (SELECT timestamp_type FROM topics WHERE topic_id = w.topic_id)
        FROM (${this.dialect.selectRows(PARTITION_COLUMNS)}) w
        JOIN ${this.dialect.firstRow('logs', 'l', 'topic_id = w.topic_id AND partition = w.partition')}`,
       this.dialect.bindRows(
@@ -101,13 +144,12 @@ export class LogAppender {
         distinct.map((id) => [id.topicId, id.partition]),
       ),
     );
-    for (const [topicId, partition, start, watermark, peak, archived, stoppedReason, timestampType] of rows) {
+    for (const [topicId, partition, start, watermark, peak, archived, timestampType] of rows) {
       const log: OpenLog = {
         topicId: String(topicId),
         partition: Number(partition),
         logStartOffset: bigintOf(start),
         archived: Number(archived) === 1,
-        stopped: stoppedReason !== null,
         logAppendTime: Number(timestampType) === 1,
         highWatermark: bigintOf(watermark),
         peakTimestamp: bigintOf(peak),
@@ -127,30 +169,13 @@ export class LogAppender {
     if (time > log.peakTimestamp) log.peakTimestamp = time;
     log.highWatermark = row.lastOffset + 1n;
     log.addedBytes += row.byteSize;
-    this.#rows.push([
-      log.topicId,
-      log.partition,
-      row.baseOffset,
-      row.lastOffset,
-      file.fileId,
-      row.byteOffset,
-      row.byteSize,
-      Number(log.logAppendTime),
-      file.committedAtMs,
-      row.maxTimestamp,
-      log.peakTimestamp,
-      row.verbatimCrc ?? null,
-      abortedToText(row.aborted ?? []),
-    ]);
+    this.#rows.push(batchValues(log, file, row, log.peakTimestamp));
   }
 
   async save(): Promise<void> {
     const { transaction, dialect } = this;
-    const names = Object.keys(BATCH_COLUMNS).join(', ');
-    await transaction.query(
-      `INSERT INTO batches (${names}) SELECT ${names} FROM (${dialect.selectRows(BATCH_COLUMNS)}) w`,
-      dialect.bindRows(BATCH_COLUMNS, this.#rows),
-    );
+    if (this.#rows.length === 0) return;
+    await insertBatches(transaction, dialect, this.#rows);
     const changed = [...this.#logs.values()]
       .filter((log) => log.addedBytes > 0)
       .map(({ topicId, partition, highWatermark, peakTimestamp, addedBytes, lastBatch }) => [

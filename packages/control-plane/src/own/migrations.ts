@@ -1,6 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { type Database, type Dialect, IndexSetupError, type Queryable } from '../sql/database.js';
 
+export const MARKER_TABLE = 'hedgerow_index';
+
 /** Entry N takes the tables from version N to N + 1. Never edit one that has been released. */
 const MIGRATIONS: readonly ((dialect: Dialect) => string[])[] = [
   ({ uuidType, generatedKey }) => [
@@ -49,13 +51,47 @@ const MIGRATIONS: readonly ((dialect: Dialect) => string[])[] = [
     'ALTER TABLE logs ADD COLUMN open_gaps text',
     'ALTER TABLE logs ADD COLUMN accepted_until bigint NOT NULL DEFAULT 0',
     'ALTER TABLE logs ADD COLUMN revision bigint NOT NULL DEFAULT 0',
+    ...[
+      'cuts integer NOT NULL DEFAULT 0',
+      'set_aside_from text',
+      'opened_at bigint NOT NULL DEFAULT 0',
+      'problem text',
+    ].map((column) => `ALTER TABLE logs ADD COLUMN ${column}`),
     // Consumers were already sent across the gaps that version 1 recorded.
-    `UPDATE logs SET accepted_until = COALESCE(
+    'ALTER TABLE gaps ADD COLUMN accepted smallint NOT NULL DEFAULT 1',
+    `UPDATE logs SET opened_at = followed_at, stopped_reason = NULL, accepted_until = COALESCE(
       (SELECT max(end_offset) FROM gaps WHERE topic_id = logs.topic_id AND partition = logs.partition), 0)`,
+    // A version 1 process that is still running would change archives behind the journal's back. Its reads use
+    // neither of these columns, and its uploads, trims and deletions each use one.
+    'ALTER TABLE files RENAME COLUMN state_since TO changed_at',
+    'ALTER TABLE pending_drops RENAME COLUMN below_offset TO end_offset',
+    ...[
+      "origin text NOT NULL DEFAULT 'produced'",
+      'merges integer NOT NULL DEFAULT 0',
+      'settled smallint NOT NULL DEFAULT 0',
+      'trimmed_at bigint',
+      'expired_at bigint',
+    ].map((column) => `ALTER TABLE files ADD COLUMN ${column}`),
+    `UPDATE files SET origin = 'archived'
+     WHERE EXISTS (SELECT 1 FROM batches WHERE file_id = files.file_id AND verbatim_crc IS NOT NULL)`,
+    // Version 1 left trimmed records in their objects.
+    `UPDATE files SET expired_at = changed_at WHERE origin = 'archived' AND size > (
+       SELECT COALESCE(sum(b.byte_size), 0) FROM batches b JOIN logs l ON l.topic_id = b.topic_id AND l.partition = b.partition
+       WHERE b.file_id = files.file_id AND b.base_offset >= l.log_start_offset)`,
+    `CREATE INDEX files_to_merge ON files (merges, changed_at, file_id)
+     WHERE origin = 'archived' AND state = 'uploaded' AND settled = 0`,
+    'CREATE INDEX files_to_purge ON files (file_id) WHERE trimmed_at IS NOT NULL OR expired_at IS NOT NULL',
+    ...[
+      'archive_id text',
+      'journal_root text',
+      'journal_position bigint',
+      'journal_entry_id text',
+      'restoration_id text',
+      'lease_owner text',
+      'lease_until bigint NOT NULL DEFAULT 0',
+    ].map((column) => `ALTER TABLE ${MARKER_TABLE} ADD COLUMN ${column}`),
   ],
 ];
-
-export const MARKER_TABLE = 'hedgerow_index';
 
 type IndexState = Readonly<{ id: string; current: boolean; version: number }>;
 

@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import type { PartitionId } from '../batch-index.js';
 import type { GroupOffset, OwnIndex, Topic } from '../own-index.js';
 import { PARTITION_COLUMNS } from '../read-statements.js';
 import {
@@ -12,20 +11,7 @@ import {
 } from '../sql/database.js';
 
 const TOPIC_COLUMNS = 'topic_id, topic_name, partition_count, timestamp_type, settings';
-const NEW_LOG_COLUMNS: Columns = {
-  ...PARTITION_COLUMNS,
-  topic_name: 'text',
-  start: 'bigint',
-  archived: 'integer',
-  cluster_id: 'text',
-};
-
-const FOLLOWED_COLUMNS: Columns = { topic_id: 'uuid', now_ms: 'bigint' };
-/** Far shorter than the silence after which readers stop waiting for an archiver. */
-const FOLLOWED_RENEWAL_MS = 5 * 60 * 1000;
-
-/** Only an archive has a cluster. */
-type NewLog = PartitionId & Readonly<{ topicName: string; startOffset: bigint; clusterId?: string }>;
+const NEW_LOG_COLUMNS: Columns = { ...PARTITION_COLUMNS, topic_name: 'text' };
 
 function topicOf([topicId, name, partitionCount, timestampType, settings]: Row): Topic {
   return {
@@ -37,39 +23,17 @@ function topicOf([topicId, name, partitionCount, timestampType, settings]: Row):
   };
 }
 
-export async function createMissingLogs(
-  transaction: Queryable,
-  dialect: Dialect,
-  logs: readonly NewLog[],
-): Promise<void> {
-  const rows = logs.map((log) => [
-    log.topicId,
-    log.partition,
-    log.topicName,
-    log.startOffset,
-    Number(log.clusterId !== undefined),
-    log.clusterId ?? null,
+async function createMissingLogs(transaction: Queryable, dialect: Dialect, topic: Topic): Promise<void> {
+  const rows = Array.from({ length: topic.partitionCount }, (_, partition) => [
+    topic.topicId,
+    partition,
+    topic.name,
   ]);
   await transaction.query(
-    `INSERT INTO logs (topic_id, partition, topic_name, log_start_offset, high_watermark, archived, cluster_id)
-     SELECT topic_id, partition, topic_name, start, start, archived, cluster_id
-     FROM (${dialect.selectRows(NEW_LOG_COLUMNS)}) w
+    `INSERT INTO logs (topic_id, partition, topic_name, log_start_offset, high_watermark, archived)
+     SELECT topic_id, partition, topic_name, 0, 0, 0 FROM (${dialect.selectRows(NEW_LOG_COLUMNS)}) w
      WHERE NOT EXISTS (SELECT 1 FROM deleted_topics WHERE topic_id = w.topic_id) ON CONFLICT DO NOTHING`,
     dialect.bindRows(NEW_LOG_COLUMNS, rows),
-  );
-}
-
-export async function markFollowed(
-  transaction: Queryable,
-  dialect: Dialect,
-  topicIds: readonly string[],
-  nowMs: number,
-): Promise<void> {
-  const rows = [...new Set(topicIds)].map((topicId) => [topicId, nowMs]);
-  await transaction.query(
-    `UPDATE logs SET followed_at = w.now_ms FROM (${dialect.selectRows(FOLLOWED_COLUMNS)}) w
-     WHERE logs.topic_id = w.topic_id AND logs.followed_at <= w.now_ms - ${FOLLOWED_RENEWAL_MS}`,
-    dialect.bindRows(FOLLOWED_COLUMNS, rows),
   );
 }
 
@@ -79,13 +43,7 @@ function changeTopic(database: Database, sql: string, parameters: Row): Promise<
     const [row] = await transaction.query(`${sql} RETURNING ${TOPIC_COLUMNS}`, parameters);
     if (!row) return null;
     const topic = topicOf(row);
-    const logs = Array.from({ length: topic.partitionCount }, (_, partition) => ({
-      topicId: topic.topicId,
-      partition,
-      topicName: topic.name,
-      startOffset: 0n,
-    }));
-    await createMissingLogs(transaction, database.dialect, logs);
+    await createMissingLogs(transaction, database.dialect, topic);
     return topic;
   });
 }

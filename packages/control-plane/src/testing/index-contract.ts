@@ -25,9 +25,28 @@ export function describeOwnIndex(freshSettings: () => Promise<IndexSettings>) {
     return { topicId: topic?.topicId as string, partition: 0 };
   }
 
+  /** Applies an entry, as the journal would. */
+  async function record(...changes) {
+    await index.archives.bind({ archiveId: index.id, root: 'root', position: 0, entryId: 'first' });
+    const { head } = await index.archives.binding();
+    const entry = {
+      position: head.position + 1,
+      id: randomUUID(),
+      previousId: head.entryId,
+      atMs: nowMs,
+      changes,
+    };
+    await index.archives.apply([entry]);
+    return entry;
+  }
+
   async function newArchive(startOffset = 0n) {
     const log = { topicId: randomUUID(), partition: 0 };
-    await index.createArchives([{ ...log, topicName: 'orders', clusterId: 'east', startOffset }]);
+    await record({
+      kind: 'open',
+      refused: false,
+      logs: [{ ...log, topicName: 'orders', clusterId: 'east', startOffset }],
+    });
     return log;
   }
 
@@ -50,26 +69,41 @@ export function describeOwnIndex(freshSettings: () => Promise<IndexSettings>) {
   const load = (...runs) =>
     index.loadObjects([{ key: randomUUID(), size: 1000, committedAtMs: nowMs, runs }]);
 
-  async function archive(log: PartitionId, from: bigint, lastOffset: bigint, more = {}, through = index) {
-    const object = await claim();
-    const runs = [
-      { ...run(log), baseOffset: from, lastOffset, verbatimCrc: 0xfffffffe, aborted: [], ...more },
-    ];
-    const lastBatch = { leaderEpoch: 3, crc: 0xffffffff };
-    const [accepted] = await through.commitArchive(object, [
-      { ...log, expectedNextOffset: from, runs, lastBatch },
-    ]);
-    return { accepted, key: object.key };
+  async function archive(
+    log: PartitionId,
+    baseOffset: bigint,
+    lastOffset: bigint,
+    more = {},
+    fillsGap = false,
+  ) {
+    const object = { key: randomUUID(), size: 1000 };
+    const row = {
+      ...run(log),
+      baseOffset,
+      lastOffset,
+      verbatimCrc: 0xfffffffe,
+      aborted: [],
+      committedAtMs: nowMs,
+    };
+    const section = {
+      ...log,
+      rows: [{ ...row, ...more }],
+      lastBatch: { leaderEpoch: 3, crc: 0xffffffff },
+      fillsGap,
+    };
+    const entry = await record({ kind: 'append', object, partial: false, sections: [section] });
+    return { ...object, entry };
   }
+
+  const trimArchive = (log: PartitionId, startOffset: bigint) =>
+    record({ kind: 'trim', log, startOffset, cause: 'request' });
 
   const find = async (log: PartitionId, offset = 0n) =>
     (await index.findBatches([{ ...log, offset, maxBytes: Infinity, maxRows: Infinity }]))[0];
   const spans = async (log: PartitionId, offset = 0n) =>
     (await find(log, offset)).rows.map((row) => `${row.baseOffset}-${row.lastOffset}`);
   const stateOf = async (log: PartitionId) =>
-    (await index.listArchives()).find((each) => each.topicId === log.topicId);
-  const gapsOf = async (log: PartitionId) =>
-    (await index.listGaps()).filter((gap) => gap.topicId === log.topicId);
+    (await index.archives.list()).find((each) => each.topicId === log.topicId);
   const deletable = (graceMs = 0) => index.listDeletableFiles(graceMs, 10_000);
 
   describe('reading', () => {
@@ -125,7 +159,7 @@ export function describeOwnIndex(freshSettings: () => Promise<IndexSettings>) {
         aborted,
         maxTimestamp: PAST_DOUBLES,
       });
-      expect(await find(log, PAST_DOUBLES + 2n)).toEqual({
+      expect(await find(log, PAST_DOUBLES + 2n)).toMatchObject({
         log: {
           logStartOffset: PAST_DOUBLES,
           highWatermark: PAST_DOUBLES + 3n,
@@ -290,17 +324,14 @@ export function describeOwnIndex(freshSettings: () => Promise<IndexSettings>) {
   });
 
   describe('archiving', () => {
-    it('lets exactly one of two writers append at an offset, and retires the other’s object', async () => {
+    it('applies an entry once, whoever brings it, and refuses one from another history', async () => {
       const log = await newArchive();
+      const { entry } = await archive(log, 0n, 9n);
       const second = await openOwnIndex(settings, dependencies);
-      const results = await Promise.all([archive(log, 0n, 9n), archive(log, 0n, 9n, {}, second)]);
-      await second.close();
-      expect(results.filter((each) => each.accepted)).toHaveLength(1);
+      await second.archives.apply([entry]).finally(() => second.close());
+      const stranger = { ...entry, position: entry.position + 1, previousId: 'other' };
+      await expect(index.archives.apply([stranger])).rejects.toThrow('Run hedgerow reindex');
       expect(await spans(log)).toEqual(['0-9']);
-      const retired = await deletable();
-      expect(results.map((each) => retired.includes(each.key))).toEqual(
-        results.map((each) => !each.accepted),
-      );
       expect(await stateOf(log)).toMatchObject({
         nextOffset: 10n,
         byteSize: 100,
@@ -308,69 +339,45 @@ export function describeOwnIndex(freshSettings: () => Promise<IndexSettings>) {
       });
     });
 
-    it('keeps producers out of archives, and archivers out of produced logs', async () => {
-      expect(await produce(run(await newArchive()))).toEqual([{ refusal: 'unknown-partition' }]);
-      expect((await archive(await newLog(), 0n, 9n)).accepted).toBe(false);
+    it('keeps producers and their deletions out of archives', async () => {
+      const log = await newArchive();
+      expect(await produce(run(log))).toEqual([{ refusal: 'unknown-partition' }]);
+      expect([await index.trim(log, 5n), await index.deleteTopic(log.topicId)]).toEqual([null, false]);
     });
 
-    it('counts each lost offset once, and answers inside a gap with the next row', async () => {
+    it('shows readers what is left of a gap until it is accepted', async () => {
       const log = await newArchive();
       await archive(log, 0n, 9n);
-      const lose = (startOffset: bigint, endOffset: bigint) =>
-        index.recordGap({ ...log, startOffset, endOffset });
-      expect([await lose(0n, 10n), await lose(5n, 30n), await lose(10n, 30n), await lose(10n, 50n)]).toEqual([
-        0n,
-        20n,
-        0n,
-        20n,
+      await record({ kind: 'gap', log, startOffset: 10n, endOffset: 50n });
+      await archive(log, 50n, 59n);
+      const [before] = await index.readLogs([log]);
+      await archive(log, 10n, 19n, {}, true);
+      const [after] = await index.readLogs([log]);
+      expect([before?.openGaps, after?.openGaps]).toEqual([
+        [{ startOffset: 10n, endOffset: 50n }],
+        [{ startOffset: 20n, endOffset: 50n }],
       ]);
-      expect(await gapsOf(log)).toEqual([{ ...log, startOffset: 10n, endOffset: 50n }]);
-      await archive(log, 10n, 59n, { baseOffset: 50n });
-      expect(await spans(log, 20n)).toEqual(['50-59']);
-      await index.trim(log, 50n);
-      expect(await gapsOf(log)).toEqual([]);
+      expect(after?.revision).not.toBe(before?.revision);
+      await record({ kind: 'accept', log, untilOffset: 50n });
+      expect(await index.readLogs([log])).toMatchObject([{ openGaps: [], acceptedUntil: 50n }]);
+      expect(await spans(log)).toEqual(['0-9', '10-19', '50-59']);
     });
 
-    it('knows how far past its end an archive will never hold', async () => {
-      const log = await newArchive();
-      const endless = 2n ** 63n - 1n;
-      const lostUntil = (offset: bigint, sinceMs = nowMs) => index.lostUntil(log, offset, sinceMs);
-      // Its first object may be on its way.
-      expect([await lostUntil(0n), await lostUntil(0n, nowMs + 1)]).toEqual([null, endless]);
-      await archive(log, 0n, 9n);
-      await index.recordGap({ ...log, startOffset: 10n, endOffset: 50n });
-      // A commit can pass the offset after the caller has last looked.
-      expect([await lostUntil(10n), await lostUntil(9n)]).toEqual([50n, null]);
-      await index.stopArchive(log, { reason: 'diverged', withhold: false });
-      expect([await lostUntil(10n), await lostUntil(9n)]).toEqual([endless, null]);
-    });
-
-    it('gives up on a quiet archive only if no archiver follows it', async () => {
-      const [followed, dropped] = [await newArchive(), await newArchive()];
-      nowMs += 3_600_000;
-      await index.markFollowed([followed.topicId]);
-      await index.markFollowed([]);
-      expect(await index.lostUntil(followed, 0n, nowMs)).toBeNull();
-      expect(await index.lostUntil(dropped, 0n, nowMs)).toBe(2n ** 63n - 1n);
-    });
-
-    it('trims to the exact offset, keeps a straddling row, and never goes back', async () => {
+    it('trims to the exact offset, and keeps a straddling row', async () => {
       const log = await newArchive();
       const [first, second] = [await archive(log, 0n, 9n), await archive(log, 10n, 19n)];
-      expect([await index.trim(log, 15n), await index.trim(log, 3n)]).toEqual([15n, 15n]);
+      await trimArchive(log, 15n);
       expect(await spans(log)).toEqual(['10-19']);
       expect(await stateOf(log)).toMatchObject({ logStartOffset: 15n, nextOffset: 20n, byteSize: 100 });
       expect(await deletable()).toContain(first.key);
       expect(await deletable()).not.toContain(second.key);
-      await index.trim(log, 40n);
+      await trimArchive(log, 40n);
       expect(await stateOf(log)).toMatchObject({
         logStartOffset: 40n,
         nextOffset: 40n,
         byteSize: 0,
         lastBatch: null,
       });
-      expect((await archive(log, 20n, 29n)).accepted).toBe(false);
-      expect(await index.trim({ ...log, partition: 1 }, 5n)).toBeNull();
     });
 
     it('trims more rows than one transaction takes', async () => {
@@ -380,64 +387,24 @@ export function describeOwnIndex(freshSettings: () => Promise<IndexSettings>) {
       expect(await spans(log)).toEqual(['44990-44999']);
     });
 
-    it('hides a withheld archive and takes no more rows, until it is trimmed to its end', async () => {
+    it('shows a withheld log without its rows, until it is released', async () => {
       const log = await newArchive();
       await archive(log, 0n, 9n);
-      await index.stopArchive(log, { reason: 'diverged', withhold: false });
+      await record({ kind: 'withhold', topicId: log.topicId, withheld: true });
+      expect(await find(log)).toMatchObject({ log: { withheld: true }, rows: [] });
+      await record({ kind: 'withhold', topicId: log.topicId, withheld: false });
       expect(await spans(log)).toEqual(['0-9']);
-      await index.stopArchive(log, { reason: 'compacted', withhold: true });
-      await index.trim(log, 5n);
-      expect([await find(log), await index.readLogs([log])]).toEqual([{ log: null, rows: [] }, [null]]);
-      expect((await archive(log, 10n, 19n)).accepted).toBe(false);
-      await index.trim(log, 10n);
-      await archive(log, 10n, 19n);
-      expect(await spans(log)).toEqual(['10-19']);
     });
 
-    it('never brings a deleted topic’s archive back', async () => {
+    it('finds where retention by size, or by time since the commit, would start an archive', async () => {
       const log = await newArchive();
-      await index.deleteTopic(log.topicId);
-      await index.createArchives([{ ...log, topicName: 'orders', clusterId: 'east', startOffset: 0n }]);
-      expect(await stateOf(log)).toBeUndefined();
-    });
-
-    it('applies retention by size and by time since the commit, to the selected archives only', async () => {
-      const [log, produced] = [await newArchive(), await newLog()];
-      await produce(run(produced));
       for (const from of [0n, 10n, 20n, 30n]) {
         nowMs += HOUR_MS;
         await archive(log, from, from + 9n);
       }
-      const includesTopic = () => true;
-      await index.enforceRetention({
-        clusterId: 'east',
-        maxAgeMs: 1,
-        maxBytes: 1,
-        includesTopic: (name) => name !== 'orders',
-      });
-      await index.enforceRetention({ clusterId: 'east', maxAgeMs: Infinity, maxBytes: 250, includesTopic });
-      expect(await spans(log)).toEqual(['10-19', '20-29', '30-39']);
-      await index.enforceRetention({
-        clusterId: 'east',
-        maxAgeMs: HOUR_MS,
-        maxBytes: Infinity,
-        includesTopic,
-      });
-      expect(await spans(log)).toEqual(['20-29', '30-39']);
-      expect(await spans(produced)).toEqual(['0-9']);
-    });
-
-    it('keeps another cluster’s topic of the same name out of retention', async () => {
-      const log = await newArchive();
-      await archive(log, 0n, 9n);
-      nowMs += HOUR_MS;
-      await index.enforceRetention({
-        clusterId: 'west',
-        maxAgeMs: 1,
-        maxBytes: 1,
-        includesTopic: () => true,
-      });
-      expect(await spans(log)).toEqual(['0-9']);
+      const from = async (maxAgeMs, maxBytes) =>
+        index.archives.retainedFrom(await stateOf(log), { maxAgeMs, maxBytes });
+      expect([await from(Infinity, 250), await from(HOUR_MS, Infinity)]).toEqual([10n, 20n]);
     });
   });
 

@@ -13,7 +13,7 @@ export async function fillOwnLog(write, times) {
   await write(`INSERT INTO logs (topic_id, partition, topic_name, log_start_offset, high_watermark, archived)
     VALUES ('${topicId}', 0, 'times', 0, ${times.length}, 1)`);
   await write(
-    `INSERT INTO files (object_key, size, state, state_since) VALUES ('${topicId}', 1, 'uploaded', 0)`,
+    `INSERT INTO files (object_key, size, state, changed_at) VALUES ('${topicId}', 1, 'uploaded', 0)`,
   );
   await write(`INSERT INTO batches (topic_id, partition, base_offset, last_offset, file_id, byte_offset, byte_size,
       timestamp_type, log_append_timestamp, batch_max_timestamp, peak_timestamp)

@@ -1,32 +1,34 @@
-import { connect as connectPlain, type Socket } from 'node:net';
-import { connect as connectTls } from 'node:tls';
-import {
-  type ArchiveSettings,
-  type ClientTls,
-  type HostPort,
-  type SaslSettings,
-  tlsConnectOptions,
-} from '@hedgerow/config';
+import type { ArchiveSettings, HostPort } from '@hedgerow/config';
 import {
   type Api,
   ApiVersions,
+  BrokerDialer,
   DescribeConfigs,
-  errorName,
   Fetch,
+  FindCoordinator,
   KafkaConnection,
   ListOffsets,
+  logIn,
   Metadata,
+  OffsetCommit,
+  OffsetFetch,
+  OffsetForLeaderEpoch,
   type Reply,
   type RequestInputOf,
   type ResponseOf,
-  SaslAuthenticate,
-  SaslHandshake,
 } from '@hedgerow/protocol';
 import { type Clock, type MemoryBudget, reasonOf } from '@hedgerow/runtime';
-import { logIn } from './sasl.js';
 
-/** `broker` is read at each connection, so that a reload reaches the next one. */
-export type BrokerAccess = { broker: NonNullable<ArchiveSettings['broker']>; readonly clock: Clock };
+type ArchiverBroker = NonNullable<ArchiveSettings['broker']>;
+
+/** A reload reaches the next connection through the dialler. */
+export type ArchiverAccess = Readonly<{ broker: ArchiverBroker; dialer: BrokerDialer; clock: Clock }>;
+
+export function archiverAccess(broker: ArchiverBroker, clock: Clock): ArchiverAccess {
+  return { broker, dialer: new BrokerDialer(broker, clock), clock };
+}
+
+export type Requester = Pick<BrokerSession, 'request' | 'ask' | 'isDropped'>;
 
 /** All are in Kafka 3.1, the first release that fetches by topic id, and in Kafka 4. */
 const VERSIONS = new Map<Api, number>([
@@ -34,16 +36,15 @@ const VERSIONS = new Map<Api, number>([
   [Metadata, 12],
   [ListOffsets, 6],
   [DescribeConfigs, 3],
+  [OffsetForLeaderEpoch, 4],
+  [FindCoordinator, 3],
+  [OffsetCommit, 8],
+  [OffsetFetch, 7],
 ]);
 
 const LOGIN_TIMEOUT_MS = 10_000;
 const REQUEST_TIMEOUT_MS = 30_000;
 const RENEW_AT_SHARE_OF_LIFETIME = 0.7;
-
-function openSocket({ host, port }: HostPort, tls: ClientTls | null): Socket {
-  if (!tls) return connectPlain({ host, port, noDelay: true });
-  return connectTls({ ...tlsConnectOptions(tls, host), host, port }).setNoDelay(true);
-}
 
 /** The archiver's way to one broker: it connects, logs in and logs in again as needed. One request at a time. */
 export class BrokerSession {
@@ -53,7 +54,7 @@ export class BrokerSession {
 
   constructor(
     readonly address: HostPort,
-    private readonly access: BrokerAccess,
+    private readonly access: ArchiverAccess,
     private readonly budget?: MemoryBudget,
   ) {}
 
@@ -74,21 +75,31 @@ export class BrokerSession {
     return reply.body;
   }
 
+  /** The broker has closed the connection since the last request, as it does when it restarts. */
+  get isDropped(): boolean {
+    return this.#connection?.isClosed ?? false;
+  }
+
   close(): void {
     this.#closed = true;
     this.#connection?.destroy();
   }
 
   async #ready(): Promise<KafkaConnection> {
-    const { broker, clock } = this.access;
+    const { broker, dialer, clock } = this.access;
     if (this.#closed) throw new Error('the session is closed');
     if (!this.#connection || this.#connection.isClosed) {
       const options = { clock, budget: this.budget, clientId: 'hedgerow-archiver' };
-      this.#connection = new KafkaConnection(openSocket(this.address, broker.tls), options);
+      this.#connection = new KafkaConnection(await dialer.dial([this.address]), options);
+      if (this.#closed) throw new Error('the session is closed');
       this.#renewAt = -Infinity;
       await this.#checkVersions(this.#connection);
     }
-    if (broker.sasl && clock.now() >= this.#renewAt) await this.#logIn(this.#connection, broker.sasl);
+    const now = clock.now();
+    if (broker.sasl && now >= this.#renewAt) {
+      const lifetimeMs = await logIn(this.#connection, broker.sasl, LOGIN_TIMEOUT_MS);
+      this.#renewAt = now + lifetimeMs * RENEW_AT_SHARE_OF_LIFETIME;
+    }
     return this.#connection;
   }
 
@@ -100,29 +111,5 @@ export class BrokerSession {
         throw new Error(`it lacks ${api.name} version ${version}; archiving needs Kafka 3.1 or later`);
       }
     }
-  }
-
-  async #logIn(connection: KafkaConnection, sasl: SaslSettings): Promise<void> {
-    const { mechanism } = sasl;
-    const startedAt = this.access.clock.now();
-    const { body: handshake } = await connection.request(SaslHandshake, 1, { mechanism }, LOGIN_TIMEOUT_MS);
-    if (handshake.errorCode !== 0) {
-      const offered = handshake.mechanisms.join(', ') || 'no SASL';
-      throw new Error(
-        `it refuses ${mechanism} (${errorName(handshake.errorCode)}); the listener offers ${offered}`,
-      );
-    }
-    await logIn(sasl, async (token) => {
-      const { body } = await connection.request(
-        SaslAuthenticate,
-        1,
-        { authBytes: Buffer.from(token) },
-        LOGIN_TIMEOUT_MS,
-      );
-      if (body.errorCode !== 0) throw new Error(body.errorMessage ?? errorName(body.errorCode));
-      const lifetimeMs = Number(body.sessionLifetimeMs) || Infinity;
-      this.#renewAt = startedAt + lifetimeMs * RENEW_AT_SHARE_OF_LIFETIME;
-      return body.authBytes.toString();
-    });
   }
 }

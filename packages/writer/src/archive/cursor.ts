@@ -1,47 +1,42 @@
-import type { Archive, LastBatch, PartitionId } from '@hedgerow/control-plane';
-import type { Clock, Logger } from '@hedgerow/runtime';
-
-export type ArchivedPartition = PartitionId & Readonly<{ topicName: string; clusterId: string }>;
+import { type Archive, type ArchivedPartition, EVERY_OFFSET, type LastBatch } from '@hedgerow/control-plane';
+import type { Clock } from '@hedgerow/runtime';
+import { isPlaceholder, resumeOffset } from './edits.js';
 
 /** How far a partition has been read. When it proves wrong it is dropped whole, and the index supplies another. */
 export type Position = {
-  /** The watermark that the index will show once all that has been read is committed. */
-  endOffset: bigint;
-  /** Beyond `endOffset` only after a gap. */
+  readonly cuts: number;
   fetchOffset: bigint;
-  /** Everything below it is archived or lost. */
-  settledOffset: bigint;
+  /** The batch that ends just before `fetchOffset`, if that is known. */
   lastBatch: LastBatch | null;
-  /** False until the broker has shown that it still holds `lastBatch`, where the archive has it. */
+  /** False until the broker has shown that it still holds `lastBatch`. */
   verified: boolean;
+  /** The time of the first batch in each object that is not stored yet, the oldest first. */
+  readonly unstoredTimesMs: number[];
 };
-
-export function positionAt(offset: bigint, lastBatch: LastBatch | null): Position {
-  return { endOffset: offset, fetchOffset: offset, settledOffset: offset, lastBatch, verified: false };
-}
 
 const FIRST_BACKOFF_MS = 100;
 const MAX_BACKOFF_MS = 5000;
 
 /** One followed partition. */
 export class Cursor {
-  /** `new` has no archive yet. `stale` waits for the next refresh to read the index. */
+  /** `new` must first learn where the broker's log starts. `stale` waits for the next refresh to read the index. */
   position: Position | 'new' | 'stale' = 'stale';
+  leaderId = -1;
   leaderEpoch = -1;
-  lastStableOffset: bigint | null = null;
-  stoppedReason: string | null = null;
+  /** Everything below `offset` is archived or recorded as lost. */
+  stored: Readonly<{ cuts: number; offset: bigint; byteSize: number }> | null = null;
+  /** As the broker last gave them. */
+  brokerStart = 0n;
+  highWatermark: bigint | null = null;
+  /** The time of the first unarchived batch, for when that is not in hand. */
+  oldest: Readonly<{ offset: bigint; timeMs: number; isProbed: boolean }> | null = null;
   problem: string | null = null;
-  /** Whether the index tells readers to wait for this topic. Until it does, no record may be taken in hand. */
-  isMarked = false;
-  /** Whether the broker has answered a fetch since the last failure. */
-  isReadable = false;
-  #settledOffset = 0n;
   #failures = 0;
   #retryAt = 0;
 
   constructor(
     readonly id: ArchivedPartition,
-    private readonly dependencies: Readonly<{ clock: Clock; logger: Logger }>,
+    private readonly clock: Clock,
   ) {}
 
   get logFields(): Record<string, unknown> {
@@ -49,58 +44,53 @@ export class Cursor {
   }
 
   get isDue(): boolean {
-    return (
-      this.stoppedReason === null &&
-      this.position !== 'stale' &&
-      (this.isMarked || this.isStuck) &&
-      this.dependencies.clock.now() >= this.#retryAt
-    );
+    return this.position !== 'stale' && this.clock.now() >= this.#retryAt;
   }
 
-  /** Whether it is stopped, or its fetches fail with no records in hand, so that readers have nothing to wait for. */
-  get isStuck(): boolean {
-    const { problem, position } = this;
-    if (this.stoppedReason !== null) return true;
-    if (problem === null || this.isReadable) return false;
-    return typeof position === 'object' && position.settledOffset >= position.endOffset;
-  }
-
-  /** `null` until the broker has answered. */
-  get lag(): number | null {
-    if (this.lastStableOffset === null) return null;
-    const settled = typeof this.position === 'object' ? this.position.settledOffset : this.#settledOffset;
-    return Math.max(0, Number(this.lastStableOffset - settled));
-  }
-
-  follow(leaderEpoch: number, archive: Archive | undefined): void {
-    if (leaderEpoch !== this.leaderEpoch) this.#doubt();
+  lead(leaderId: number, leaderEpoch: number): void {
+    this.leaderId = leaderId;
+    if (leaderEpoch !== this.leaderEpoch) this.doubt();
     this.leaderEpoch = leaderEpoch;
-    if (!archive) {
-      if (this.position === 'stale') this.position = 'new';
+  }
+
+  /** Takes in what the index says, which may be older than our own last commit. */
+  follow(archive: Archive | undefined): void {
+    const { position } = this;
+    if (!archive || isPlaceholder(archive)) {
+      if (position === 'stale') this.position = 'new';
       return;
     }
-    if (archive.stoppedReason !== null) this.stop(archive.stoppedReason);
-    else this.stoppedReason = null;
-    this.#settledOffset = archive.nextOffset;
-    const overtaken = typeof this.position !== 'object' || archive.nextOffset > this.position.endOffset;
-    if (overtaken && this.stoppedReason === null)
-      this.position = positionAt(archive.nextOffset, archive.lastBatch);
+    const { cuts, byteSize, nextOffset, lastBatch } = archive;
+    const offset = resumeOffset(archive);
+    this.noteStored({ cuts, offset, byteSize });
+    if (archive.acceptedUntilOffset === EVERY_OFFSET) {
+      this.position = 'new';
+      return;
+    }
+    const isOvertaken =
+      typeof position !== 'object' ||
+      cuts > position.cuts ||
+      (cuts === position.cuts && offset > position.fetchOffset);
+    if (!isOvertaken) return;
+    this.position = {
+      cuts,
+      fetchOffset: offset,
+      lastBatch: offset === nextOffset ? lastBatch : null,
+      verified: false,
+      unstoredTimesMs: [],
+    };
   }
 
-  stop(reason: string): void {
-    if (reason !== this.stoppedReason) {
-      this.dependencies.logger.error({ ...this.logFields, reason }, 'This partition is no longer archived');
-    }
-    this.stoppedReason = reason;
-    this.position = 'stale';
+  noteStored(stored: NonNullable<Cursor['stored']>): void {
+    const { cuts, offset } = this.stored ?? stored;
+    if (stored.cuts > cuts || (stored.cuts === cuts && stored.offset >= offset)) this.stored = stored;
   }
 
   /** Backs off. Returns true when the problem is news. */
   fail(problem: string): boolean {
     const delayMs = Math.min(FIRST_BACKOFF_MS * 2 ** this.#failures++, MAX_BACKOFF_MS);
-    this.#retryAt = this.dependencies.clock.now() + delayMs;
-    this.isReadable = false;
-    this.#doubt();
+    this.#retryAt = this.clock.now() + delayMs;
+    this.doubt();
     const isNews = problem !== this.problem;
     this.problem = problem;
     return isNews;
@@ -112,7 +102,7 @@ export class Cursor {
   }
 
   /** A log can be cut back only across a restart or an election, and we notice both. */
-  #doubt(): void {
+  doubt(): void {
     if (typeof this.position === 'object') this.position.verified = false;
   }
 }

@@ -1,10 +1,11 @@
 import type { Archive } from '@hedgerow/control-plane';
-import type { WriterDependencies } from '../dependencies.js';
 import type { Cluster, ClusterView } from './cluster.js';
+import type { ArchiveContext } from './context.js';
+import { deleteArchive } from './edits.js';
 
 /**
- * Removes the archives of deleted topics. Readers stop serving those at once, because the broker no longer resolves
- * their ids, so this only frees space and can afford to be sure.
+ * Removes the archives of deleted topics. Only `replay` can read those, because the broker no longer resolves their
+ * ids, so this only frees space and can afford to be sure.
  */
 export class DeletedTopics {
   #unknownSince = new Map<string, number>();
@@ -12,16 +13,18 @@ export class DeletedTopics {
   constructor(
     private readonly graceMs: number,
     private readonly cluster: Cluster,
-    private readonly dependencies: Pick<WriterDependencies, 'index' | 'clock' | 'logger'>,
+    private readonly dependencies: Pick<ArchiveContext, 'journal' | 'clock' | 'logger'>,
   ) {}
 
   async check(view: ClusterView, archives: readonly Archive[]): Promise<void> {
-    const { index, clock, logger } = this.dependencies;
+    const { journal, clock, logger } = this.dependencies;
+    if (this.graceMs === Infinity) return;
     const clusterId = view.clusterId ?? '';
     const visible = new Set(view.topics.map(({ topicId }) => topicId));
     // Another cluster knows none of our topics, and that says nothing about them.
     const missing = archives.filter(
-      (archive) => archive.clusterId === clusterId && !visible.has(archive.topicId),
+      (archive) =>
+        archive.clusterId === clusterId && archive.setAsideFrom === null && !visible.has(archive.topicId),
     );
     const names = new Map(missing.map(({ topicId, topicName }) => [topicId, topicName]));
     const unknown = names.size > 0 ? await this.cluster.unknownTopics([...names.keys()], clusterId) : [];
@@ -37,7 +40,7 @@ export class DeletedTopics {
     this.#unknownSince = new Map(unknown.map((id) => [id, this.#unknownSince.get(id) ?? now]));
     const due = [...this.#unknownSince].filter(([, since]) => now - since >= this.graceMs).map(([id]) => id);
     for (const topicId of await this.cluster.unknownEverywhere(due, clusterId)) {
-      await index.deleteTopic(topicId);
+      await deleteArchive(journal, topicId);
       logger.info({ topic: names.get(topicId), topicId }, 'Removed the archive of a deleted topic');
     }
   }

@@ -1,18 +1,14 @@
-import type { ArchiveAppend, LastBatch } from '@hedgerow/control-plane';
-import type { archiveInstruments, Instruments } from '@hedgerow/metrics';
-import { lastOffset, type RawReply, totalBytes } from '@hedgerow/protocol';
+import { comparePartitions, type LastBatch } from '@hedgerow/control-plane';
+import { maxTimestamp, type RawReply, totalBytes } from '@hedgerow/protocol';
 import { type Cancel, reasonOf } from '@hedgerow/runtime';
-import type { WriterDependencies } from '../dependencies.js';
+import { objectParts } from '../bucket/description.js';
+import { groupBy } from '../group-by.js';
 import { ObjectPipeline, type UploadSettings } from '../object-pipeline.js';
+import { type Appended, commitObject, type FetchedSection } from './append.js';
+import type { ArchiveContext } from './context.js';
 import type { Cursor, Position } from './cursor.js';
-import { type AbortedTransaction, identify, RowBuilder } from './row-builder.js';
-
-export type ArchiveContext = WriterDependencies &
-  Readonly<{
-    instruments: Instruments<typeof archiveInstruments>;
-    /** Asks for the cluster and the index to be read again soon. */
-    requestRefresh: () => void;
-  }>;
+import { batchAt, identify } from './row-batches.js';
+import { type AbortedTransaction, RowBuilder } from './row-builder.js';
 
 type FetchedBatches = Readonly<{
   records: Buffer;
@@ -23,17 +19,31 @@ type FetchedBatches = Readonly<{
 type Pending = {
   readonly cursor: Cursor;
   readonly position: Position;
-  readonly expectedNextOffset: bigint;
+  readonly fromOffset: bigint;
+  readonly previous: LastBatch | null;
   readonly rows: RowBuilder;
   lastBatch: LastBatch;
+  endOffset: bigint;
 };
+
+/** Splits them so that no partition appears twice in a group, and each keeps its order. */
+function layers(pendings: readonly Pending[]): Pending[][] {
+  const groups: Pending[][] = [];
+  for (const ofCursor of groupBy(pendings, ({ cursor }) => cursor).values()) {
+    for (const [depth, pending] of ofCursor.entries())
+      if (!groups[depth]?.push(pending)) groups.push([pending]);
+  }
+  return groups;
+}
 
 /** Gathers what all brokers send into objects, each partition's batches together. */
 export class ObjectBuffer {
   readonly #context: ArchiveContext;
   readonly #pipeline: ObjectPipeline;
-  readonly #storing = new Set<Promise<void>>();
-  #pending = new Map<Position, Pending>();
+  readonly #storing = new Set<Promise<unknown>>();
+  #pending = new Map<Cursor, Pending>();
+  /** Read from positions that have been dropped since. They may still fill a gap, and get objects of their own. */
+  #superseded: Pending[] = [];
   #replies: RawReply[] = [];
   #bufferedBytes = 0;
   #heldBytes = 0;
@@ -44,7 +54,7 @@ export class ObjectBuffer {
     context: ArchiveContext,
   ) {
     this.#context = context;
-    this.#pipeline = new ObjectPipeline(settings, context);
+    this.#pipeline = new ObjectPipeline(settings, context, () => context.journal.claimKey());
   }
 
   /** An object closes once it reaches this size. It follows the budget, which can change. */
@@ -66,21 +76,21 @@ export class ObjectBuffer {
 
   /** Moves `position` past the batches. Follow it with `hold`, in the same turn. */
   add(cursor: Cursor, position: Position, { records, starts, aborted }: FetchedBatches): void {
-    const last = starts.at(-1);
-    if (last === undefined) return;
-    const lastBatch = identify(records, last);
-    const expectedNextOffset = position.endOffset;
-    const pending = this.#pending.get(position) ?? {
-      cursor,
-      position,
-      expectedNextOffset,
-      rows: new RowBuilder(),
-      lastBatch,
-    };
-    this.#pending.set(position, pending);
-    pending.rows.add(records, starts, aborted);
-    pending.lastBatch = position.lastBatch = lastBatch;
-    position.endOffset = position.fetchOffset = lastOffset(records, last) + 1n;
+    const [first, last] = [starts[0], starts.at(-1)];
+    if (first === undefined || last === undefined) return;
+    const batch = batchAt(records, last);
+    const end = { lastBatch: identify(batch), endOffset: batch.lastOffset + 1n };
+    let pending = this.#pending.get(cursor);
+    if (pending?.position !== position) {
+      if (pending) this.#superseded.push(pending);
+      const { fetchOffset: fromOffset, lastBatch: previous } = position;
+      pending = { cursor, position, fromOffset, previous, rows: new RowBuilder(), ...end };
+      this.#pending.set(cursor, pending);
+      position.unstoredTimesMs.push(Number(maxTimestamp(records, first)));
+    }
+    Object.assign(pending, end).rows.add(records, starts, aborted);
+    position.lastBatch = end.lastBatch;
+    position.fetchOffset = end.endOffset;
   }
 
   /** Takes over the reply that the batches just added are views of. */
@@ -101,15 +111,14 @@ export class ObjectBuffer {
   #flush(): void {
     this.#cancelTimer?.();
     this.#cancelTimer = null;
-    const current = [...this.#pending.values()].filter(
-      ({ cursor, position }) => cursor.position === position,
-    );
+    const groups = [...layers(this.#superseded), [...this.#pending.values()]];
     const replies = this.#replies;
     const bytes = this.#bufferedBytes;
     this.#pending = new Map();
+    this.#superseded = [];
     this.#replies = [];
     this.#bufferedBytes = 0;
-    const storing = this.#store(current).finally(() => {
+    const storing = Promise.all(groups.map((group) => this.#store(group))).finally(() => {
       for (const reply of replies) reply.release();
       this.#heldBytes -= bytes;
       this.#storing.delete(storing);
@@ -117,39 +126,44 @@ export class ObjectBuffer {
     this.#storing.add(storing);
   }
 
-  async #store(pendings: readonly Pending[]): Promise<void> {
-    if (pendings.length === 0) return;
-    const { index, clock, logger, instruments } = this.#context;
+  async #store(unordered: readonly Pending[]): Promise<void> {
+    if (unordered.length === 0) return;
+    const { journal, clock, logger, instruments } = this.#context;
     const startedAt = clock.now();
+    // In the order of a merge, which can then read neighbours together.
+    const pendings = unordered.toSorted((a, b) => comparePartitions(a.cursor.id, b.cursor.id));
     let size = 0;
-    const sealed = pendings.map((pending) => {
-      const { cursor, position, expectedNextOffset, lastBatch } = pending;
-      const { runs, slices } = pending.rows.seal(cursor.id, size);
-      const bytes = totalBytes(slices);
-      size += bytes;
-      const append: ArchiveAppend = { ...cursor.id, expectedNextOffset, runs, lastBatch };
-      return { pending, append, slices, bytes, readTo: position.fetchOffset };
-    });
+    const sections = pendings.map(
+      ({ cursor, position, fromOffset, previous, lastBatch, rows }): FetchedSection => {
+        const sealed = rows.seal(size, clock.epochMs());
+        size += totalBytes(sealed.slices);
+        return { ...cursor.id, ...sealed, fromOffset, previous, lastBatch, cuts: position.cuts };
+      },
+    );
     try {
-      const appends = sealed.map(({ append }) => append);
-      const parts = sealed.flatMap(({ slices }) => slices);
-      const accepted = await this.#pipeline.submit(parts, (object) => index.commitArchive(object, appends));
-      for (const [place, { pending, bytes, readTo }] of sealed.entries()) {
-        if (!accepted[place]) {
-          this.#startOver(pending, 'Another archiver or a trim moved the archive on');
-          continue;
-        }
-        if (readTo > pending.position.settledOffset) pending.position.settledOffset = readTo;
-        pending.cursor.succeed();
-        instruments.storedBytes.add(bytes, { topic: pending.cursor.id.topicName });
-      }
-      instruments.objects.add(1, { outcome: accepted.every(Boolean) ? 'committed' : 'conflict' });
+      const parts = objectParts(journal.archiveId, sections);
+      const results = await this.#pipeline.submit(parts, (object) => commitObject(journal, object, sections));
+      for (const [place, result] of results.entries()) this.#settle(pendings[place] as Pending, result);
+      const isWhole = results.every(({ outcome }) => outcome === 'extended');
+      instruments.objects.add(1, { outcome: isWhole ? 'committed' : 'conflict' });
       instruments.storeTime.record((clock.now() - startedAt) / 1000);
     } catch (error) {
       const reason = reasonOf(error);
       logger.warn({ reason, bytes: size }, 'Could not store an object; its batches will be fetched again');
       instruments.objects.add(1, { outcome: 'failed' });
       for (const pending of pendings) this.#startOver(pending, `Could not store an object: ${reason}`);
+    }
+  }
+
+  #settle(pending: Pending, { outcome, addedBytes, byteSize }: Appended): void {
+    const { cursor, position, endOffset } = pending;
+    position.unstoredTimesMs.shift();
+    this.#context.instruments.storedBytes.add(addedBytes, { topic: cursor.id.topicName });
+    if (outcome === 'refused') this.#startOver(pending, 'The archive changed while these records were read');
+    else {
+      cursor.noteStored({ cuts: position.cuts, offset: endOffset, byteSize });
+      if (cursor.position === position) cursor.succeed();
+      if (outcome === 'behind') this.#context.requestRefresh();
     }
   }
 

@@ -42,7 +42,7 @@ it('keeps every byte, and gives each row the aborted ranges that overlap it, how
         const records = Buffer.concat([...batches.slice(from, from + perFetch), cutShort]);
         builder.add(records, checkedBatches(records), overlapping(from, from + perFetch + 2));
       }
-      const { runs, slices } = builder.seal(PARTITION, 7);
+      const { rows: runs, slices } = builder.seal(7, 0);
       const object = Buffer.concat([Buffer.alloc(7), ...slices]);
       expect(object.subarray(7).equals(Buffer.concat(batches))).toBe(true);
       expect(runs.map((run) => run.baseOffset)).toEqual([

@@ -1,10 +1,9 @@
-import type { ArchivedRun, LastBatch, PartitionId } from '@hedgerow/control-plane';
+import type { ArchivedRow } from '@hedgerow/control-plane';
 import * as batch from '@hedgerow/protocol';
 import { crc32c } from '@node-rs/crc32';
 
 /** A row is read and checked as a whole, so it should be about as large as a fetch. */
-const MAX_ROW_BYTES = 1024 * 1024;
-const CRC_AT = 17;
+export const MAX_ROW_BYTES = 1024 * 1024;
 
 export type AbortedTransaction = Readonly<{ producerId: bigint; firstOffset: bigint }>;
 type OpenAbort = AbortedTransaction & { markerOffset: bigint | null };
@@ -17,10 +16,6 @@ type OpenRow = {
   byteSize: number;
   maxTimestamp: bigint;
 };
-
-export function identify(records: Buffer, at: number): LastBatch {
-  return { leaderEpoch: batch.leaderEpoch(records, at), crc: records.readUInt32BE(at + CRC_AT) };
-}
 
 /** Where each whole batch starts. Throws for a damaged one, which must not outlive the broker's other replicas. */
 export function checkedBatches(records: Buffer): number[] {
@@ -75,14 +70,13 @@ export class RowBuilder {
   }
 
   /** The rows, laid one after another from `byteOffset`, and their bytes. */
-  seal({ topicId, partition }: PartitionId, byteOffset: number): { runs: ArchivedRun[]; slices: Buffer[] } {
+  seal(byteOffset: number, committedAtMs: number): { rows: ArchivedRow[]; slices: Buffer[] } {
     let end = byteOffset;
-    const runs = this.#rows.map(({ slices, aborts, ...row }): ArchivedRun => {
+    const rows = this.#rows.map(({ slices, aborts, ...row }): ArchivedRow => {
       end += row.byteSize;
       return {
         ...row,
-        topicId,
-        partition,
+        committedAtMs,
         byteOffset: end - row.byteSize,
         verbatimCrc: slices.reduce((crc, slice) => crc32c(slice, crc), 0),
         aborted: [...aborts.values()].map(({ producerId, firstOffset, markerOffset }) => ({
@@ -92,7 +86,7 @@ export class RowBuilder {
         })),
       };
     });
-    return { runs, slices: this.#rows.flatMap((row) => row.slices) };
+    return { rows, slices: this.#rows.flatMap((row) => row.slices) };
   }
 
   #rowWithRoom(size: number, baseOffset: bigint): OpenRow {

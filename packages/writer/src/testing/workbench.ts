@@ -28,6 +28,24 @@ export class MapStore implements ObjectStore {
     this.objects.delete(key);
   }
 
+  async create(key, parts) {
+    await this.beforeWrite(key);
+    if (this.objects.has(key)) return false;
+    this.objects.set(key, Buffer.concat(parts));
+    return true;
+  }
+
+  async readWhole(key) {
+    const bytes = this.objects.get(key);
+    if (!bytes) throw new StoreError('missing', 'No such object');
+    return bytes;
+  }
+
+  async list({ prefix, startAfter = '' }) {
+    const keys = [...this.objects.keys()].filter((key) => key.startsWith(prefix) && key > startAfter).sort();
+    return { objects: keys.map((key) => ({ key, size: this.objects.get(key)?.length, modifiedAtMs: 0 })) };
+  }
+
   close() {}
 }
 

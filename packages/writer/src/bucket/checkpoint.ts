@@ -1,0 +1,142 @@
+import { randomUUID } from 'node:crypto';
+import {
+  type ArchiveContents,
+  type ArchiveIndex,
+  type ArchiveState,
+  type JournalHead,
+  type LocatedRow,
+  partitionKey,
+  type RowPage,
+} from '@hedgerow/control-plane';
+import { groupBy } from '../group-by.js';
+import type { Bucket } from './bucket.js';
+import { ArchiveRefusal } from './documents.js';
+import { checkpointKey, checkpointsUnder, entriesUnder, pageKey, pagesUnder, positionOf } from './keys.js';
+
+const ROWS_PER_QUERY = 2000;
+const ROWS_PER_PAGE = 10_000;
+/** How far back an index can be and still catch up without a reindex. */
+const HISTORY_MS = 24 * 3_600_000;
+const ENTRIES_PER_PRUNING = 2000;
+
+/** The whole archive as of the journal's entry `id`, so that a rebuild need not start from the first entry. */
+export type Checkpoint = ArchiveContents &
+  Readonly<{ id: string; position: number; atMs: number; rowCount: number; pages: readonly string[] }>;
+
+async function pageOf(index: ArchiveIndex, rows: readonly LocatedRow[]): Promise<RowPage> {
+  const rowsByKey = groupBy(rows, ({ objectKey }) => objectKey);
+  const objects = await index.objects([...rowsByKey.keys()]);
+  const sectionsOf = (key: string) =>
+    [...groupBy(rowsByKey.get(key) ?? [], partitionKey).values()].flatMap((located) =>
+      located.slice(0, 1).map(({ topicId, partition }) => ({
+        topicId,
+        partition,
+        rows: located.map(({ topicId, partition, objectKey, ...row }) => row),
+      })),
+    );
+  return { objects: objects.map((object) => ({ ...object, sections: sectionsOf(object.key) })) };
+}
+
+/** The archives' rows, leaving out any that were added since the archives were listed. */
+export async function* pagesOf(
+  index: ArchiveIndex,
+  archives: readonly ArchiveState[],
+): AsyncGenerator<RowPage> {
+  let page: LocatedRow[] = [];
+  for (const archive of archives) {
+    for (let from = archive.logStartOffset; from < archive.nextOffset; ) {
+      const rows = await index.rows(archive, from, ROWS_PER_QUERY);
+      page.push(...rows.filter(({ lastOffset }) => lastOffset < archive.nextOffset));
+      from = (rows[ROWS_PER_QUERY - 1]?.lastOffset ?? archive.nextOffset) + 1n;
+      if (page.length < ROWS_PER_PAGE) continue;
+      yield await pageOf(index, page);
+      page = [];
+    }
+  }
+  if (page.length > 0) yield await pageOf(index, page);
+}
+
+export const rowCountOf = ({ objects }: RowPage): number =>
+  objects.flatMap(({ sections }) => sections).reduce((count, { rows }) => count + rows.length, 0);
+
+/**
+ * An unbound index gives checkpoint 0. Appends and trims may go on meanwhile, since their entries come after it. If
+ * rows were reshaped meanwhile it stores no checkpoint, and resolves with `null`.
+ */
+export async function writeCheckpoint(
+  index: ArchiveIndex,
+  bucket: Bucket,
+  { root, atMs, signal }: Readonly<{ root: string; atMs: number; signal?: AbortSignal }>,
+): Promise<Checkpoint | null> {
+  const { binding, archives, deletedTopicIds, retiredKeys } = await index.snapshot();
+  if (binding.state === 'restoring') return null;
+  const { position, entryId: id } =
+    binding.state === 'bound' ? binding.head : { position: 0, entryId: await index.firstEntryId() };
+  const pages: string[] = [];
+  let rowCount = 0;
+  for await (const page of pagesOf(index, archives)) {
+    signal?.throwIfAborted();
+    const name = randomUUID();
+    await bucket.create(pageKey(root, position, name), page);
+    pages.push(name);
+    rowCount += rowCountOf(page);
+  }
+  const now = new Map((await index.list()).map((archive) => [partitionKey(archive), archive]));
+  const isIntact = archives.every((archive) => {
+    const { revision, nextOffset = -1n } = now.get(partitionKey(archive)) ?? {};
+    return revision === archive.revision && nextOffset >= archive.nextOffset;
+  });
+  if (!isIntact) return null;
+  const states = archives.map(({ byteSize, revision, followedAtMs, problem, ...state }) => state);
+  const checkpoint = { id, position, atMs, rowCount, pages, archives: states, deletedTopicIds, retiredKeys };
+  await bucket.create(checkpointKey(root, position), checkpoint);
+  return checkpoint;
+}
+
+export async function newestCheckpoint(bucket: Bucket, root: string): Promise<Checkpoint> {
+  const key = (await bucket.keys(checkpointsUnder(root))).at(-1);
+  const checkpoint = key === undefined ? null : await bucket.get<Checkpoint>(key);
+  if (checkpoint) return checkpoint;
+  throw new ArchiveRefusal(
+    "The archive's checkpoints are missing from the store. Restore them from a copy or an earlier version of the bucket",
+  );
+}
+
+export async function* storedPages(
+  bucket: Bucket,
+  root: JournalHead['root'],
+  { position, pages }: Checkpoint,
+): AsyncGenerator<RowPage> {
+  for (const name of pages) {
+    const page = await bucket.get<RowPage>(pageKey(root, position, name));
+    if (!page) throw new ArchiveRefusal(`A page of checkpoint ${position} is missing from the store`);
+    yield page;
+  }
+}
+
+/** Deletes some of what lies before the newest checkpoint that is a day old. Resolves with whether more is left. */
+export async function pruneHistory(
+  bucket: Bucket,
+  root: string,
+  nowMs: number,
+  signal?: AbortSignal,
+): Promise<boolean> {
+  const keys = await bucket.keys(checkpointsUnder(root));
+  let floor = positionOf(keys[0] ?? '0');
+  for (const key of keys.slice(1)) {
+    const checkpoint = await bucket.get<Checkpoint>(key);
+    if (!checkpoint || nowMs - checkpoint.atMs < HISTORY_MS) break;
+    floor = checkpoint.position;
+  }
+  if (floor === 0) return false;
+  const isOld = (key: string): boolean => positionOf(key) < floor;
+  for (const key of [...keys, ...(await bucket.keys(pagesUnder(root)))].filter(isOld))
+    await bucket.delete(key);
+  const old = (await bucket.keys(entriesUnder(root))).filter(isOld);
+  // One at a time and in order: `Journal` relies on that to tell a pruned number from an unused one.
+  for (const key of old.slice(0, ENTRIES_PER_PRUNING)) {
+    signal?.throwIfAborted();
+    await bucket.delete(key);
+  }
+  return old.length > ENTRIES_PER_PRUNING;
+}
