@@ -69,11 +69,6 @@ export interface BatchIndex {
   findRowByTime(partition: PartitionId, timestamp: bigint, fromOffset: bigint): Promise<BatchRow | null>;
   /** The first row with the greatest `maxTimestamp`, among those that end at `fromOffset` or later. */
   findRowWithMaxTime(partition: PartitionId, fromOffset: bigint): Promise<BatchRow | null>;
-  /**
-   * For an archive that ends at or before `offset`: the end of the offsets past it that will never be archived, or
-   * `null` if there are none. They have no end if it is stopped, or no archiver has followed it since `followedSinceMs`.
-   */
-  lostUntil(partition: PartitionId, offset: bigint, followedSinceMs: number): Promise<bigint | null>;
   /** The names of the topics that have an archive, never from a replica. */
   archivedTopics(): Promise<string[]>;
   close(): Promise<void>;

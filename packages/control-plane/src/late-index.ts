@@ -70,7 +70,6 @@ function lateIndex(
     confirmLogs: async (...query) => opened().confirmLogs(...query),
     findRowByTime: async (...query) => opened().findRowByTime(...query),
     findRowWithMaxTime: async (...query) => opened().findRowWithMaxTime(...query),
-    lostUntil: async (...query) => opened().lostUntil(...query),
     archivedTopics: async () => opened().archivedTopics(),
     async close() {
       closing.abort();

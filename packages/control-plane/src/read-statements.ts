@@ -16,14 +16,6 @@ export const QUERY_COLUMNS: Columns = {
 
 export type ReadStatements = Readonly<Record<'findBatches' | 'readLogs', string>>;
 
-/** For our own tables only. One statement, so that no commit comes between the watermark and what lies past it. */
-export const LOST_UNTIL = `
-  SELECT CASE
-    WHEN l.stopped_reason IS NOT NULL OR l.followed_at < $4 THEN ${2n ** 63n - 1n}
-    ELSE (SELECT MAX(end_offset) FROM gaps
-      WHERE topic_id = $1 AND partition = $2 AND start_offset <= l.high_watermark AND end_offset > l.high_watermark)
-  END FROM logs l WHERE topic_id = $1 AND partition = $2 AND archived = 1 AND high_watermark <= $3`;
-
 // In all statements `l` is a row of `logs`, and `b` one of `batches`.
 export const ROW_TIME =
   'CASE WHEN b.timestamp_type = 1 THEN b.log_append_timestamp ELSE b.batch_max_timestamp END';

@@ -10,14 +10,13 @@ import { LogMemo } from './log-memo.js';
 import { LogMirror } from './log-mirror.js';
 import {
   type Layout,
-  LOST_UNTIL,
   PARTITION_COLUMNS,
   QUERY_COLUMNS,
   type ReadStatements,
   readStatements,
 } from './read-statements.js';
 import { batchRowAt, LOG_COLUMN_COUNT, logAt } from './rows.js';
-import { bigintOrNull, type Database, type Row } from './sql/database.js';
+import type { Database, Row } from './sql/database.js';
 import { PostgresDatabase } from './sql/postgres.js';
 import { TimeLookups } from './time-lookups.js';
 
@@ -104,16 +103,6 @@ export class SqlBatchIndex implements BatchIndex {
 
   findRowWithMaxTime(partition: PartitionId, fromOffset: bigint): Promise<BatchRow | null> {
     return this.#byTime.latestInTime(partition, fromOffset);
-  }
-
-  async lostUntil(
-    { topicId, partition }: PartitionId,
-    offset: bigint,
-    followedSinceMs: number,
-  ): Promise<bigint | null> {
-    if (!this.mayHoldArchives) return null;
-    const [row] = await this.#primary.query(LOST_UNTIL, [topicId, partition, offset, followedSinceMs]);
-    return bigintOrNull(row?.[0] ?? null);
   }
 
   async archivedTopics(): Promise<string[]> {

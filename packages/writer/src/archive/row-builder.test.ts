@@ -2,8 +2,6 @@ import { crc32c, encodeBatch } from '@hedgerow/protocol';
 import fc from 'fast-check';
 import { checkedBatches, RowBuilder } from './row-builder.js';
 
-const PARTITION = { topicId: 'id', partition: 0 };
-
 /** A log with one batch for each offset, and its aborted transactions as a broker would index them. */
 function logOf(steps) {
   const open = new Map<bigint, bigint>();
