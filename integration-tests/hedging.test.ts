@@ -67,7 +67,7 @@ for (const { name, need, start } of STORES) {
     }
 
     async function expectWhole(consumer: WireClient, ledger: Ledger): Promise<void> {
-      const { errorCode, records } = await consumer.fetch(ledger.topic, 0);
+      const { errorCode, records } = await consumer.fetch(ledger.topic, 0, { maxWaitMs: 20_000 });
       expect({ errorCode, entries: records.map(entryOf) }).toEqual({
         errorCode: 0,
         entries: ledger.entries[0],

@@ -33,7 +33,7 @@ async function hedgedFetch(env) {
   await wire.createTopic('traced');
   await wire.produce('traced', encodeBatch([{ key: null, value: 'private', timestamp: 1n }]));
   await store.inject({ kind: 'stall' });
-  const { batches } = await wire.fetch('traced', 0);
+  const { batches } = await wire.fetch('traced', 0, { maxWaitMs: 20_000 });
   wire.close();
   expect(batches).toHaveLength(1);
   return batches[0].length;

@@ -58,6 +58,15 @@ export class Track<S extends Span = Span> {
     this.#remove(this.length);
   }
 
+  /** Keeps the first `count` spans listed, with none read ahead. Gives how many it has dropped. */
+  truncate(count: number): number {
+    const kept = this.#entries.slice(0, count).map(({ span }) => span);
+    const before = this.length;
+    this.append(kept); // First, so that their bytes are expected all along.
+    this.#remove(before);
+    return before - kept.length;
+  }
+
   close(): void {
     this.clear();
     this.onClose();

@@ -147,6 +147,7 @@ export class BrokerSource {
       answer.forwardedBytes += bytes;
       stream.turn = fetch.number;
       stream.passedOver = false;
+      this.parts.streams.move(stream, locating()); // The store may be able to answer the same offset next time.
     }
   }
 

@@ -17,13 +17,13 @@ export function deliver({ streams }: SessionParts, { store, broker }: Sources, f
     return answer;
   }
 
+  for (const stream of streams.in.locating) stream.passedOver = true;
   // The side whose stream has waited longest goes first. The broker's reply can't be cut, so it may have to wait.
   if (broker && broker.firstTurn <= store.firstTurn) broker.deliver(answer, fetch);
   store.deliver(answer, fetch, Math.min(fetch.servedMaxBytes, fetch.maxBytes - answer.forwardedBytes));
   if (broker && (answer.bytes === 0 || answer.bytes + broker.readyBytes <= fetch.maxBytes))
     broker.deliver(answer, fetch);
 
-  for (const stream of streams.in.locating) stream.passedOver = true;
   for (const stream of [...streams.in.refused]) {
     if (stream.state.is === 'refused') refuse(stream, stream.state.errorCode);
     streams.move(stream, locating());

@@ -121,7 +121,7 @@ export class FetchSession {
     streams.relocate([...streams.in.locating]);
     if (now - this.#awaySince < restMs || broker?.ask) return true;
     streams.relocate([...streams.in.idle, ...streams.in.reading]);
-    for (const stream of streams.all()) stream.dropRows();
+    for (const stream of streams.all()) stream.rest();
     return false;
   }
 }

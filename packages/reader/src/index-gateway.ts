@@ -92,7 +92,10 @@ export class IndexGateway {
   /** The logs as the primary database has them now, or `null` if it can't say. */
   async confirmLogs(partitions: readonly PartitionId[]): Promise<(PartitionLog | null)[] | null> {
     const ids = partitions.map(({ topicId, partition }) => ({ topicId, partition }));
-    return this.up ? this.index.confirmLogs(ids).catch(() => null) : null;
+    const askedAt = this.context.clock.now();
+    const logs = this.up ? await this.index.confirmLogs(ids).catch(() => null) : null;
+    if (logs) for (const [index, id] of ids.entries()) this.known(id).update(logs[index] ?? null, askedAt);
+    return logs;
   }
 
   async refresh(logs: readonly KnownLog[]): Promise<void> {

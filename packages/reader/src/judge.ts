@@ -66,14 +66,15 @@ function stateFor(stream: PartitionStream, location: Location, now: number): Str
     case 'broker':
       return { is: 'forwarded', reason: location.reason, from: location.from };
     case 'store':
-      // Our copy of the log is behind the primary's. If it is a replica's, it may stay so for a while.
-      stream.known?.expire();
+      // Our copy of the log was behind the primary's. If it is a replica's, it may stay so for a while.
       return stream.retried ? keepWaiting(stream, 'index', now) : retry(stream);
   }
 }
 
 function retry(stream: PartitionStream): StreamState {
   stream.retried = true;
+  // The broker calls an offset out of range only to a client that may read.
+  if (!stream.topic.grant?.mayRead) stream.topic.grant = null;
   return locating();
 }
 

@@ -70,6 +70,13 @@ export class ListedRows {
     this.#listedTo = this.offset;
   }
 
+  /** The first row's bytes stay in memory until that is needed for something else. */
+  keepFirst(): void {
+    const first = this.track.at(0);
+    this.context.spareRows += this.track.truncate(1);
+    if (first) this.#listedTo = first.lastOffset + 1n;
+  }
+
   /** Forgets rows that have since been cut, filled in or merged. */
   revise(revision: number): void {
     if (revision === this.#revision) return;

@@ -22,6 +22,13 @@ const ROW_QUERIES = 2;
 /** Rows are listed for this many fetches from the start, so that read-ahead can begin with the first. */
 const FIRST_LISTED_FETCHES = 4;
 
+const PASSING_REASONS: ReadonlySet<ForwardReason> = new Set([
+  'not_indexed',
+  'beyond_end',
+  'index_behind',
+  'index',
+]);
+
 /** Gathers what `locate` needs for each locating stream, and moves the stream to where it says. */
 export class Locator {
   readonly #refreshing = new Set<KnownLog>();
@@ -53,8 +60,12 @@ export class Locator {
       const next = this.#place(stream, stream.state as Locating, fetch, now);
       if (next) streams.move(stream, next);
     }
-    if (this.grants && !gateway.index.mayHoldArchives && streams.in.idle.size > 0) {
-      if (now >= this.#reviewAt) this.#reviewIdle(now);
+    if (
+      this.grants &&
+      !gateway.index.mayHoldArchives &&
+      streams.in.idle.size + streams.in.forwarded.size > 0
+    ) {
+      if (now >= this.#reviewAt) this.#review(now);
       this.wakeAt = Math.min(this.wakeAt, this.#reviewAt);
     }
     this.#askIndex(fetch);
@@ -199,10 +210,19 @@ export class Locator {
     return isKnown;
   }
 
-  /** A consumer at the end of a frozen replica's log would wait for ever, so the broker is asked now and then. */
-  #reviewIdle(now: number): void {
+  /**
+   * Beside Inkless, a quiet stream can come to belong to the other side. At the end of a frozen replica's log it would
+   * wait for ever, so the broker is asked now and then.
+   */
+  #review(now: number): void {
     const { streams, ranges, wake } = this.parts;
     this.#reviewAt = now + MAX_HINT_AGE_MS;
+    const returning = [...streams.in.forwarded].filter(
+      ({ state, known }) =>
+        state.is === 'forwarded' && PASSING_REASONS.has(state.reason) && known && known.log !== null,
+    );
+    streams.relocate(returning);
+    if (returning.length > 0) wake();
     for (const stream of streams.in.idle) {
       const { known, topic } = stream;
       if (!known || !topic.grant) continue;

@@ -137,6 +137,12 @@ export class PartitionStream {
     return null;
   }
 
+  /** Keeps only a read that the consumer has yet to get, or one that waits little and comes seldom never would. */
+  rest(): void {
+    if (this.head) this.rows?.keepFirst();
+    else this.dropRows();
+  }
+
   dropRows(): void {
     this.rows?.close();
     this.rows = null;

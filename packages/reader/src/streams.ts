@@ -106,11 +106,11 @@ export class Streams {
     if (stream.rows) this.#paused.set(stream, this.clock.now());
   }
 
-  /** Drops the rows of the streams that have been left out since that time. */
+  /** Rests the streams that have been left out since that time. */
   restPaused(since: number): void {
     for (const [stream, pausedAt] of this.#paused) {
       if (pausedAt > since) return;
-      stream.dropRows();
+      stream.rest();
       this.#paused.delete(stream);
     }
   }

@@ -34,7 +34,7 @@ export function verifyRow(row: BatchRow, held: Held, log: PartitionLog | null | 
   const start = positionOf(row, held);
   const bytes = held.buffer.subarray(start, start + row.byteSize);
   try {
-    if (row.verbatimCrc === null) checkAndPatch(row, bytes, !log || hasLaterEpochs(log));
+    if (row.verbatimCrc === null) checkAndPatch(row, bytes, log ? hasLaterEpochs(log) : false);
     // This covers offsets and leader epochs too, which a batch's own CRC leaves out.
     else if (crc32c(bytes) !== row.verbatimCrc) return 'The row fails its CRC';
   } catch (error) {

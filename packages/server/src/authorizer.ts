@@ -7,6 +7,7 @@ import {
   ZERO_UUID,
 } from '@hedgerow/protocol';
 import type { Grant, TopicsBy } from '@hedgerow/reader';
+import { HangUp } from './hang-up.js';
 import type { SharedContext } from './shared-context.js';
 import type { Upstream } from './upstream.js';
 
@@ -132,6 +133,9 @@ export class Authorizer {
     if (topics.length === 0) return [];
     const request = { topics, allowAutoTopicCreation: false, includeTopicAuthorizedOperations: true };
     const response = await this.upstream.ask(Metadata, METADATA_VERSION, request);
+    if (response.topics.some(({ errorCode }) => errorCode === ErrorCode.ILLEGAL_SASL_STATE)) {
+      throw new HangUp('broker', 'The client asked for a topic in the middle of a login');
+    }
     await directory.learn(response.brokers, 'all');
     for (const { errorCode, name, topicId, partitions } of response.topics) {
       const isUsable = errorCode === ErrorCode.NONE && name !== null && topicId !== ZERO_UUID;

@@ -1,5 +1,6 @@
 import { ErrorCode, Fetch, KafkaConnection, totalBytes } from '@hedgerow/protocol';
 import { sleep } from '@hedgerow/runtime';
+import { groupByTopic } from '../../group-by-topic.js';
 import { batchesOf, checkError, checkProgress, checkRecords, checkResponse, Violation } from './oracle.js';
 
 const TIMEOUT_MS = 30_000;
@@ -48,7 +49,9 @@ export class ModelConsumer {
     const { clock, random, cluster } = world;
     if (!world.isCalm && random.chance(habits.seeks)) {
       const place = random.pick(this.places);
-      place.offset = BigInt(random.below(Number(cluster.find(place).logs[place.partition].end) + 3));
+      const { end } = cluster.find({ name: place.name }).logs[place.partition];
+      place.offset = BigInt(random.below(Number(end) + 3));
+      if (place.offset > end) place.pastEnd = place.offset;
     }
     const some = this.places.filter(() => !random.chance(habits.leavesOut));
     const named = some.length > 0 ? some : this.places;
@@ -68,7 +71,6 @@ export class ModelConsumer {
     if (!reply) return;
 
     const { errorCode, sessionId, responses } = reply.body;
-    world.note(`${user} ${errorCode} ${reply.frame.length}`);
     if (errorCode === ErrorCode.FETCH_SESSION_ID_NOT_FOUND && world.hasEvicted) {
       this.#session = null;
       return;
@@ -86,6 +88,11 @@ export class ModelConsumer {
         batches: totalBytes(answer.records) > 0 ? batchesOf(answer.records) : [],
       })),
     );
+    const told = answers.map(
+      ({ place, errorCode, batches }) =>
+        `${place?.name}-${place?.partition}@${place?.offset}:${errorCode ? `error ${errorCode}` : batches.length}`,
+    );
+    world.note(`${user} asked at ${sentAt}: ${told.join(' ')}`);
     const isListed =
       answers.every(({ place }) => place) && (request.sessionEpoch > 0 || answers.length === named.length);
     if (!isListed)
@@ -120,6 +127,10 @@ export class ModelConsumer {
     const { id = 0, epoch = -1, told = new Map() } = this.#session ?? {};
     const topicOf = ({ name, topicId }) => (version < 13 ? { topic: name } : { topicId });
     const keyOf = (place) => `${Object.values(topicOf(place))} ${place.partition}`;
+    const nest = (places, entryOf) =>
+      groupByTopic(places, (place) => (version < 13 ? place.name : place.topicId), entryOf).map(
+        ([key, partitions]) => ({ ...topicOf({ name: key, topicId: key }), partitions }),
+      );
     const wanted = new Map(named.map((place) => [keyOf(place), { ...place }]));
     const changed = [...wanted]
       .filter(([key, { offset }]) => told.get(key)?.offset !== offset)
@@ -132,11 +143,12 @@ export class ModelConsumer {
       maxBytes,
       sessionId: id,
       sessionEpoch: epoch,
-      topics: changed.map((place) => ({
-        ...topicOf(place),
-        partitions: [{ partition: place.partition, fetchOffset: place.offset, partitionMaxBytes }],
+      topics: nest(changed, ({ partition, offset }) => ({
+        partition,
+        fetchOffset: offset,
+        partitionMaxBytes,
       })),
-      forgottenTopicsData: forgotten.map((place) => ({ ...topicOf(place), partitions: [place.partition] })),
+      forgottenTopicsData: nest(forgotten, ({ partition }) => partition),
     };
   }
 

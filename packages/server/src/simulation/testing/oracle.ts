@@ -87,7 +87,8 @@ export function checkError({ cluster, faults }, user, place, errorCode) {
     place.offset < logs[place.partition].indexStart || place.offset > logs[place.partition].end;
   const wasRecreated = incarnations.length > 1 && (!place.followed || place.followed.deletedAt !== null);
   const isRight = {
-    [ErrorCode.OFFSET_OUT_OF_RANGE]: isOutside(incarnations.at(-1)) || wasRecreated,
+    [ErrorCode.OFFSET_OUT_OF_RANGE]:
+      isOutside(incarnations.at(-1)) || place.pastEnd === place.offset || wasRecreated,
     [ErrorCode.UNKNOWN_TOPIC_ID]: place.topicId !== incarnations.at(-1).id,
     [ErrorCode.TOPIC_AUTHORIZATION_FAILED]: faults.has('revoke'),
     [ErrorCode.KAFKA_STORAGE_ERROR]: ['indexDown', 'storeDown', 'storeFaulty', 'lose', 'merge'].some(
@@ -103,7 +104,7 @@ export function checkError({ cluster, faults }, user, place, errorCode) {
 
 /** Call it for each fetch that named the partition and brought it nothing. */
 export function checkProgress({ cluster, clock, isCalm }, user, place, placeCount) {
-  const log = cluster.find(place).logs[place.partition];
+  const log = cluster.find({ name: place.name }).logs[place.partition];
   if (!isCalm || !cluster.nextBatch(log, place.offset)) {
     place.starving = null;
     return;

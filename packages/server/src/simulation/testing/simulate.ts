@@ -88,7 +88,11 @@ function buildWorld(seed) {
     faults: new Set(FAULTS.filter(() => random.chance(0.3))),
     isCalm: false,
     batchCount: 0,
-    note: (event) => history.update(`${clock.now()} ${event}\n`),
+    note(event) {
+      const line = `${clock.now()} ${event}\n`;
+      history.update(line);
+      if (process.env.HEDGEROW_SEEDS === '1') process.stdout.write(line);
+    },
     get hasEvicted() {
       return telemetry.sum('hedgerow.sessions.evicted') > 0 || isCrowded;
     },
@@ -96,7 +100,7 @@ function buildWorld(seed) {
 }
 
 /** Does one of the things that happen to a cluster: mostly ordinary work, and now and then one of the seed's faults. */
-function stir({ random, cluster, index, store, broker, faults, clock, isCalm }, users) {
+function stir({ random, cluster, index, store, broker, faults, clock, isCalm, note }, users) {
   const topic = random.pick(cluster.liveTopics);
   const log = random.pick(topic.logs);
   const isArchived = topic.isIndexed && !cluster.isInkless;
@@ -117,12 +121,17 @@ function stir({ random, cluster, index, store, broker, faults, clock, isCalm }, 
     lose: () => isArchived && (random.chance(0.7) ? cluster.lose(log) : cluster.acceptGaps(log)),
   };
   const isFault = !isCalm && faults.size > 0 && random.chance(0.25);
-  actions[random.pick(isFault ? [...faults] : ['produce', 'produce', 'produce', 'archive', 'expire'])]();
+  const action = random.pick(isFault ? [...faults] : ['produce', 'produce', 'produce', 'archive', 'expire']);
+  actions[action]();
+  note(
+    `${action} ${topic.name}-${log.partition}: broker ${log.brokerStart}-${log.end}, index ${log.indexStart}-${log.indexEnd}`,
+  );
 }
 
 function calm(world) {
   const { index, store, cluster } = world;
   index.isDown = store.isDown = store.isFaulty = false;
+  index.latencyMs = Math.min(index.latencyMs, 10);
   cluster.revocations.clear();
   for (const { logs } of cluster.topics) for (const log of logs) cluster.acceptGaps(log);
   world.isCalm = true;
@@ -141,6 +150,14 @@ export async function simulate(seed) {
     (_, index) => `consumer-${index}`,
   );
   const consumers = users.map((user) => new ModelConsumer(world, user));
+  world.note(
+    JSON.stringify([
+      cluster.isInkless,
+      memory.limitBytes,
+      [...faults],
+      consumers.map(({ habits }) => habits),
+    ]),
+  );
   let isDone = false;
   let failure = null;
   const fail = (error) => {
