@@ -13,8 +13,10 @@ import {
 } from './catch-up.js';
 import { forwarding, mixed } from './forwarding.js';
 import { backfill, fresh, woken } from './fresh.js';
+import { merging, quietDay } from './merging.js';
 import { paced } from './paced.js';
 import { quota } from './quota.js';
+import { reindex } from './reindex.js';
 import { hotMisses, waste } from './seeks.js';
 import { connections, idle, wideTail } from './wide.js';
 
@@ -47,6 +49,6 @@ export const SECTIONS: Readonly<Record<string, readonly Scenario[]>> = {
     cached(false),
     cached(true),
   ],
-  'The archive': [archiving(false), archiving(true)],
+  'The archive': [archiving(false), archiving(true), merging, quietDay, reindex],
   'Beside Apache Kafka': [forwarding, mixed, bystander, quota, idle, wideTail, connections],
 };
