@@ -6,26 +6,21 @@ import { FAIR_SHARE } from './extent-pool.js';
 import { interleave } from './interleave.js';
 import type { Held, Lease } from './lease.js';
 import type { Span } from './plan.js';
+import type { ReadAheadWindow } from './read-ahead-window.js';
 import { Track } from './track.js';
-
-/** The window is `gain` times what the consumer took in about this long, so a seek or a pause wastes little. */
-const RECENT_MS = 300;
-const GAIN = { lowest: 0.125, initial: 2, highest: 4 };
 
 /** One client's reads: its place in the lanes' fair queues, its tracks, and its read-ahead window. */
 export class Consumer {
   /** How many reads have been started for it, hedges and retries aside. */
   startedReads = 0;
   readonly #tracks = new Set<Track>();
-  #recentBytes = 0;
-  #advancedAt = 0;
-  #gain = GAIN.initial;
 
   constructor(
     private readonly context: PlannerContext,
     private readonly admission: Admission,
     /** The consumers that have more to read than one fetch, among whom read-ahead memory is shared. */
     private readonly lagging: Set<Consumer>,
+    private readonly window: ReadAheadWindow,
   ) {}
 
   /** Leases as many of the spans, in order, as there is room for; at least the first. `signal` ends a wait for memory. */
@@ -50,30 +45,27 @@ export class Consumer {
   }
 
   openTrack<S extends Span>(): Track<S> {
-    const track: Track<S> = new Track(
-      this.admission.pool,
-      (bytes, wasted) => this.#noteAdvance(bytes, wasted),
-      () => {
-        this.#tracks.delete(track);
-        if (this.#tracks.size === 0) this.lagging.delete(this);
-      },
-    );
+    const track: Track<S> = new Track(this.admission.pool, this.window, () => {
+      this.#tracks.delete(track);
+      if (this.#tracks.size === 0) this.lagging.delete(this);
+    });
     this.#tracks.add(track);
     return track;
   }
 
   /**
-   * Reads ahead on the given tracks, which the consumer has been following in order. Returns how many bytes
-   * each should list: more than the window, so that other consumers' reads can take them along.
+   * Reads ahead on the given tracks, which have more than the consumer's present fetch. Returns how many bytes
+   * each should list: more than the window, so that other consumers' reads can take them along. With
+   * `fetchBytes`, the size of the consumer's fetches, the window opens before it has taken anything.
    */
-  readAhead(tracks: readonly Track[], maxBytes: number): number {
+  readAhead(tracks: readonly Track[], maxBytes: number, fetchBytes = 0): number {
     if (tracks.length === 0 || maxBytes === 0) {
       this.lagging.delete(this);
       return 0;
     }
     this.lagging.add(this);
     const limitBytes = Math.min(maxBytes, (this.context.memory.limitBytes * FAIR_SHARE) / this.lagging.size);
-    const windowBytes = Math.min(limitBytes, this.#recentBytes * this.#gain);
+    const windowBytes = Math.min(limitBytes, this.window.bytesFor(fetchBytes));
     // Each track gets a span at least, so thousands of them could overrun the limit. Those with least go first.
     let roomBytes = limitBytes - tracks.reduce((sum, { claimedBytes }) => sum + claimedBytes, 0);
     const lists: Readonly<{ track: Track; span: Span }>[][] = [];
@@ -97,14 +89,7 @@ export class Consumer {
   }
 
   #noted(lease: Lease): Lease {
-    if (!lease.settled && this.#recentBytes > 0) this.#gain = Math.min(GAIN.highest, this.#gain * 1.25);
+    if (!lease.settled) this.window.noteWait();
     return lease;
-  }
-
-  #noteAdvance(bytes: number, wasted: boolean): void {
-    const now = this.context.clock.now();
-    this.#recentBytes = this.#recentBytes * Math.exp((this.#advancedAt - now) / RECENT_MS) + bytes;
-    this.#advancedAt = now;
-    if (wasted) this.#gain = Math.max(GAIN.lowest, this.#gain / 2);
   }
 }

@@ -6,6 +6,7 @@ import { Admission } from './admission.js';
 import { Consumer } from './consumer.js';
 import type { PlannerContext } from './context.js';
 import { type Path, type PlannedRead, planReads, type Span } from './plan.js';
+import { type Expectation, ReadAheadWindow } from './read-ahead-window.js';
 import type { SharedTier } from './shared-tier.js';
 
 export type FetchPlannerOptions = Readonly<{
@@ -24,6 +25,7 @@ export class FetchPlanner {
   readonly #context: PlannerContext;
   readonly #admission: Admission;
   readonly #lagging = new Set<Consumer>();
+  readonly #expectation: Expectation = { readsOn: 1 };
 
   constructor(options: FetchPlannerOptions) {
     const { settings, memory, clock = systemClock, random = Math.random, telemetry = noTelemetry } = options;
@@ -34,7 +36,8 @@ export class FetchPlanner {
   }
 
   openConsumer(): Consumer {
-    return new Consumer(this.#context, this.#admission, this.#lagging);
+    const window = new ReadAheadWindow(this.#context.clock, this.#expectation);
+    return new Consumer(this.#context, this.#admission, this.#lagging, window);
   }
 
   /** What reading these spans would take with nothing in memory. */

@@ -1,11 +1,9 @@
 import type { Extent } from './extent.js';
 import type { ExtentPool } from './extent-pool.js';
 import type { Span } from './plan.js';
+import type { ReadAheadWindow } from './read-ahead-window.js';
 
 type Entry<S> = { readonly span: S; claim: Extent | null };
-
-/** Told what a track has passed: bytes consumed, and whether any had been read ahead and then evicted. */
-type OnAdvance = (bytes: number, wasted: boolean) => void;
 
 /**
  * The spans that one sequential stream will want, in order. Listing them lets another consumer's cold read take
@@ -19,7 +17,7 @@ export class Track<S extends Span = Span> {
 
   constructor(
     private readonly pool: ExtentPool,
-    private readonly onAdvance: OnAdvance,
+    private readonly window: ReadAheadWindow,
     private readonly onClose: () => void,
   ) {}
 
@@ -50,11 +48,12 @@ export class Track<S extends Span = Span> {
     if (count === 0) return;
     const before = this.bytes;
     const wasted = this.#remove(count);
-    this.onAdvance(before - this.bytes, wasted);
+    this.window.noteAdvance(before - this.bytes, wasted);
   }
 
   /** The consumer went elsewhere. Reads that only it wanted are cancelled. */
   clear(): void {
+    if (this.length > 1) this.window.noteJump();
     this.#remove(this.length);
   }
 

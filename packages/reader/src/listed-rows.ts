@@ -10,8 +10,6 @@ const FIRST_QUERY_ROWS = 64;
 
 /** The index rows that lie ahead of one consumer in one partition. */
 export class ListedRows {
-  /** Whether the consumer got here by reading on, rather than by a seek. */
-  sequential = false;
   /** Whether a query for more is in flight. */
   listing = false;
   #listedTo: bigint;
@@ -48,9 +46,9 @@ export class ListedRows {
   moveTo(offset: bigint): void {
     if (offset === this.offset) return;
     const floor = this.track.at(0)?.baseOffset ?? this.offset;
-    this.sequential = offset <= this.#listedTo && (offset >= floor || offset > this.offset);
+    const isSequential = offset <= this.#listedTo && (offset >= floor || offset > this.offset);
     this.offset = offset;
-    if (!this.sequential) {
+    if (!isSequential) {
       this.forget();
       return;
     }

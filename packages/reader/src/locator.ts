@@ -20,7 +20,7 @@ const MAX_HINT_AGE_MS = 1000;
 /** The first query learns the size of the rows, and the second can then ask for enough. */
 const ROW_QUERIES = 2;
 /** Rows are listed for this many fetches from the start, so that read-ahead can begin with the first. */
-const FIRST_LISTED_FETCHES = 4;
+const FIRST_LISTED_FETCHES = 8;
 
 const PASSING_REASONS: ReadonlySet<ForwardReason> = new Set([
   'not_indexed',
@@ -194,9 +194,18 @@ export class Locator {
     if (rows.listing) return null;
     if (state.rowQueries++ >= ROW_QUERIES && !isEmpty) return rows;
     const readsAhead = context.settings.readAheadMaxBytes > 0 && context.settings.coordinateTtlMs > 0;
-    this.#rowWants.push({ rows, bytes: readsAhead ? bytes * FIRST_LISTED_FETCHES : bytes });
+    this.#rowWants.push({
+      rows,
+      bytes: readsAhead ? Math.max(bytes, this.#aheadBytes(bytes, fetch)) : bytes,
+    });
     rows.listing = true;
     return null;
+  }
+
+  /** What one stream is likely to take in the next fetches, given that all share each fetch's limit. */
+  #aheadBytes(bytes: number, { askedBytes }: RunningFetch): number {
+    const { locating, reading } = this.parts.streams.in;
+    return FIRST_LISTED_FETCHES * Math.min(bytes, askedBytes / (locating.size + reading.size));
   }
 
   /** Whether the end of the broker's log is known well enough. If not, or not for long, the broker is asked. */

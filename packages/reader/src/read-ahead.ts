@@ -12,9 +12,11 @@ export function readAhead(
   const { readAheadMaxBytes, coordinateTtlMs } = context.settings;
   const maxBytes = coordinateTtlMs > 0 ? Math.min(readAheadMaxBytes, fetch.servedMaxBytes / 2) : 0;
   const behind = leftBehind(candidates, shares);
+  const partitionsBytes = behind.reduce((sum, { stream }) => sum + stream.position.partitionMaxBytes, 0);
   const horizonBytes = consumer.readAhead(
     behind.map(({ listed }) => listed.track),
     maxBytes,
+    Math.min(fetch.askedBytes, partitionsBytes),
   );
   if (horizonBytes === 0) return;
   const maxRows = rowCap(
@@ -33,13 +35,11 @@ export function readAhead(
 
 /** The streams that this fetch leaves with more to read, in the order in which the next fetches will come to them. */
 function leftBehind(candidates: readonly Candidate[], shares: readonly Share[]): Candidate[] {
-  if (!candidates.some(({ listed }) => listed.sequential)) return [];
   const unfinished = shares.filter(
     ({ stream, listed, rows }) =>
-      listed.sequential &&
-      (listed.hasUnlisted ||
-        listed.track.length > rows.length ||
-        listed.remainingBytes > stream.position.partitionMaxBytes),
+      listed.hasUnlisted ||
+      listed.track.length > rows.length ||
+      listed.remainingBytes > stream.position.partitionMaxBytes,
   );
   return [...candidates.slice(shares.length), ...unfinished];
 }

@@ -53,6 +53,8 @@ export type BrokerTerms = Readonly<{
 export type FetchTerms = Readonly<{
   minBytes: number;
   maxBytes: number;
+  /** The client's own limit. `maxBytes` is less where it has yet to show that it reads quickly. */
+  askedBytes: number;
   /** What the client's quota has room for. Nothing is read ahead beyond it. */
   servedMaxBytes: number;
   /** How long to wait for records that do not exist yet. */

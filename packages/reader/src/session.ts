@@ -41,6 +41,7 @@ export class Session {
     const terms = {
       minBytes: Math.max(1, minBytes),
       maxBytes,
+      askedBytes: maxBytes,
       servedMaxBytes: Infinity,
       waitUntil,
       deadline,

@@ -154,14 +154,33 @@ describe('a consumer that catches up', () => {
         await pass(0);
       }
       expect([offsets, store.reads.length]).toEqual([Array(12).fill(3), 36]);
-      expect(telemetry.sum('hedgerow.ranges', { source: 'store' })).toBe(4);
+      expect(telemetry.sum('hedgerow.ranges', { source: 'store' })).toBe(2);
     });
   });
 
-  it('is not read ahead of when it seeks at random', async () => {
+  it('is read ahead of from its first fetch, and no more once it has turned out to seek at random', async () => {
     const { fetch, store } = backlog();
-    for (let seek = 0; seek < 20; seek++) await fetch([(seek * 97) % 290], { partitionMaxBytes: 1000 });
-    expect(store.reads).toHaveLength(20);
+    const readsFor = async (offset) =>
+      -store.reads.length + ((await fetch([offset], { partitionMaxBytes: 1000 })) && store.reads.length);
+    const reads = [];
+    for (let seek = 0; seek < 5; seek++) reads.push(await readsFor((seek * 97) % 290));
+    expect(reads).toEqual([8, 1, 1, 1, 1]);
+  });
+
+  it('is not read ahead of at first while most new consumers leave at once, and is again when they stay', async () => {
+    const { fetch, store, reader } = backlog();
+    const firstReadsOf = async (fetches) => {
+      const [from, before] = [reader.openSession(), store.reads.length];
+      await fetch([0], { from, partitionMaxBytes: 1000 });
+      const reads = store.reads.length - before;
+      for (let offset = 1; offset < fetches; offset++)
+        await fetch([offset], { from, partitionMaxBytes: 1000 });
+      from.close();
+      return reads;
+    };
+    const reads = [];
+    for (const fetches of [1, 1, 1, 10, 10]) reads.push(await firstReadsOf(fetches));
+    expect(reads).toEqual([8, 8, 1, 1, 8]);
   });
 
   it('gives its memory back once it has been idle', async () => {

@@ -104,6 +104,7 @@ function termsOf(
   return {
     minBytes: Math.max(1, minBytes),
     maxBytes: Math.min(maxBytes, pace.maxBytesFor(minBytes)),
+    askedBytes: maxBytes,
     waitUntil: isClosing ? now : minBytes > 0 ? deadline : now + SHORTEST_WAIT_MS,
     deadline,
     broker: { version, isolationLevel, rackId, hasSession: id !== 0 },
