@@ -8,7 +8,7 @@ import {
 } from '@hedgerow/control-plane';
 import type { FilledSection } from '../bucket/description.js';
 import type { Journal } from '../bucket/journal.js';
-import { resumeOffset } from './edits.js';
+import { floorOffset, resumeOffset } from './edits.js';
 import { type Batch, batchesIn, identify, isSameBatch, partOfRow } from './row-batches.js';
 
 /** All that the broker had of a partition from `fromOffset` on, as far as it was read. */
@@ -61,7 +61,7 @@ function admitPart(archive: Archive, section: FetchedSection): Admitted {
     const runs: Batch[][] = [[]];
     for (const batch of batchesIn(bytes)) {
       if (outcome === 'behind' && batch.lastOffset >= end) {
-        outcome = followsOn(archive, section.fromOffset, previous) ? 'extended' : 'refused';
+        outcome = followsOn(archive, section.fromOffset, previous, batch.baseOffset) ? 'extended' : 'refused';
       }
       previous = batch;
       if (outcome === 'extended' || fillsOpenGap(batch)) {
@@ -75,9 +75,14 @@ function admitPart(archive: Archive, section: FetchedSection): Admitted {
 }
 
 /** Nothing lies between the archive's end and the section, and both are of the same log. */
-function followsOn(archive: Archive, fromOffset: bigint, previous: LastBatch | null): boolean {
+function followsOn(
+  archive: Archive,
+  fromOffset: bigint,
+  previous: LastBatch | null,
+  baseOffset: bigint,
+): boolean {
   const end = resumeOffset(archive);
-  if (fromOffset > end) return false;
+  if (fromOffset > end || baseOffset < floorOffset(archive)) return false;
   return archive.lastBatch === null || end > archive.nextOffset || isSameBatch(previous, archive.lastBatch);
 }
 
@@ -85,7 +90,9 @@ function admit(archive: Archive | undefined, section: FetchedSection): Admitted 
   if (!archive || archive.withheld || archive.cuts !== section.cuts) return REFUSED;
   if (section.fromOffset < resumeOffset(archive)) return admitPart(archive, section);
   const { rows, lastBatch, fromOffset, previous } = section;
-  return followsOn(archive, fromOffset, previous) ? { outcome: 'extended', rows, lastBatch } : REFUSED;
+  return followsOn(archive, fromOffset, previous, rows[0]?.baseOffset ?? 0n)
+    ? { outcome: 'extended', rows, lastBatch }
+    : REFUSED;
 }
 
 const bytesOf = (rows: readonly ArchivedRow[]): number => rows.reduce((sum, row) => sum + row.byteSize, 0);

@@ -1,11 +1,13 @@
 import { type Archive, type ArchivedPartition, EVERY_OFFSET, type LastBatch } from '@hedgerow/control-plane';
 import type { Clock } from '@hedgerow/runtime';
-import { isPlaceholder, resumeOffset } from './edits.js';
+import { floorOffset, isPlaceholder, resumeOffset } from './edits.js';
 
 /** How far a partition has been read. When it proves wrong it is dropped whole, and the index supplies another. */
 export type Position = {
   readonly cuts: number;
   fetchOffset: bigint;
+  /** The next batch must not start below it. */
+  floorOffset: bigint;
   /** The batch that ends just before `fetchOffset`, if that is known. */
   lastBatch: LastBatch | null;
   /** False until the broker has shown that it still holds `lastBatch`. */
@@ -75,6 +77,7 @@ export class Cursor {
     this.position = {
       cuts,
       fetchOffset: offset,
+      floorOffset: floorOffset(archive),
       lastBatch: offset === nextOffset ? lastBatch : null,
       verified: false,
       unstoredTimesMs: [],

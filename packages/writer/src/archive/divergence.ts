@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { Archive, ArchiveChange, LocatedRow, PartitionId } from '@hedgerow/control-plane';
 import type { Journal } from '../bucket/journal.js';
-import { editArchives, idOf, resumeOffset } from './edits.js';
-import { type Batch, batchesIn, contradicts, identify, partOfRow, readRow } from './row-batches.js';
+import { editArchives, floorOffset, idOf, resumeOffset } from './edits.js';
+import { type Batch, batchAt, batchesIn, contradicts, identify, partOfRow, readRow } from './row-batches.js';
 
 const MAX_TOPIC_NAME_LENGTH = 249;
 
@@ -30,6 +30,14 @@ async function archivedFrom(journal: Journal, archive: Archive, offset: bigint):
   return batch ? { batch, row, bytes } : null;
 }
 
+/** Where the broker's next batch starts, if that is inside the archive. It shows even once the broker has deleted the rest. */
+async function overlapStart(archive: Archive, broker: BrokerLog): Promise<bigint | null> {
+  const offset = resumeOffset(archive);
+  if (offset < broker.startOffset || offset >= broker.endOffset) return null;
+  const { baseOffset } = batchAt(await broker.read(offset), 0);
+  return baseOffset < floorOffset(archive) ? baseOffset : null;
+}
+
 /**
  * The first offset at which the two logs differ. The leader epoch bounds it, as for a follower. A broker that lost
  * records and kept its epoch shows nothing that way, so a binary search then compares the batches below the bound.
@@ -37,6 +45,7 @@ async function archivedFrom(journal: Journal, archive: Archive, offset: bigint):
 async function divergencePoint(journal: Journal, archive: Archive, broker: BrokerLog): Promise<bigint> {
   const epochEnd = archive.lastBatch && (await broker.endOfEpoch(archive.lastBatch.leaderEpoch));
   let point = smaller(archive.nextOffset, epochEnd ?? broker.endOffset);
+  point = smaller(point, (await overlapStart(archive, broker)) ?? point);
   const straddling = point > archive.logStartOffset ? await archivedFrom(journal, archive, point) : null;
   if (straddling) point = smaller(point, straddling.batch.baseOffset);
   let low = archive.logStartOffset > broker.startOffset ? archive.logStartOffset : broker.startOffset;
@@ -77,7 +86,7 @@ async function cutAt(journal: Journal, archive: Archive, endOffset: bigint): Pro
 
 /** Whether the archive holds, or has recorded as lost, offsets that are not so at the broker. */
 async function hasDiverged(archive: Archive, broker: BrokerLog): Promise<boolean> {
-  if (broker.endOffset < resumeOffset(archive)) return true;
+  if (broker.endOffset < resumeOffset(archive) || (await overlapStart(archive, broker)) !== null) return true;
   const lastOffset = archive.nextOffset - 1n;
   if (!archive.lastBatch || lastOffset < broker.startOffset) return false;
   return contradicts(await broker.read(lastOffset), { ...archive.lastBatch, lastOffset });

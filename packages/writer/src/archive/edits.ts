@@ -19,6 +19,11 @@ export function resumeOffset({ nextOffset, gaps }: Archive): bigint {
   );
 }
 
+/** A batch may start below the archive's start, or inside a gap, but one that starts below this is of another log. */
+export function floorOffset({ logStartOffset, nextOffset }: Archive): bigint {
+  return nextOffset > logStartOffset ? nextOffset : 0n;
+}
+
 /** It only tells readers that the archiver has refused the topic, so that they wait for nothing. */
 export function isPlaceholder({ withheld, acceptedUntilOffset, nextOffset }: Archive): boolean {
   return withheld && acceptedUntilOffset === EVERY_OFFSET && nextOffset === 0n;

@@ -1,5 +1,6 @@
 import { EVERY_OFFSET, partitionKey } from '@hedgerow/control-plane';
 import {
+  baseOffset,
   controlType,
   ErrorCode,
   errorName,
@@ -175,7 +176,8 @@ export class Follower {
     this.#cursors.delete(cursor);
     this.#cursors.add(cursor);
     const news = starts.filter((at) => lastOffset(records, at) >= fetchOffset);
-    if (news.length === 0) return 'idle';
+    if (news[0] === undefined) return 'idle';
+    if (baseOffset(records, news[0]) < position.floorOffset) return 'diverged';
     let aborted = answer.abortedTransactions ?? [];
     if (news.length < starts.length && controlType(records, 0) === 'abort') {
       // That marker is already archived, and so is all of the transaction that it ends.

@@ -90,7 +90,7 @@ export class ObjectBuffer {
     }
     Object.assign(pending, end).rows.add(records, starts, aborted);
     position.lastBatch = end.lastBatch;
-    position.fetchOffset = end.endOffset;
+    position.fetchOffset = position.floorOffset = end.endOffset;
   }
 
   /** Takes over the reply that the batches just added are views of. */

@@ -75,14 +75,20 @@ type World = {
   batchesPerFetch: () => number;
 };
 
-/** The archiver's real parts, each run one step at a time by the test. */
-export async function startModelArchiver(world: World, fuse: Fuse, gaps: 'wait' | 'skip') {
-  const { broker, clock } = world;
+/** The archiver's real parts, each run one step at a time. The budget is small, so that a merge writes several objects. */
+export async function startModelArchiver(
+  world: World,
+  fuse: Fuse,
+  gaps: 'wait' | 'skip',
+  budget = new MemoryBudget(6000),
+) {
+  const { broker } = world;
+  // The test decides when each step runs, and a frozen process has no timers.
+  const clock = { now: () => world.clock.now(), epochMs: () => world.clock.epochMs(), after: () => () => {} };
   const dependencies = {
     index: fuse.guard(world.index),
     store: fuse.guard(world.store),
-    // Small, so that a merge writes several objects.
-    budget: new MemoryBudget(6000),
+    budget,
     ...{ clock, logger: silentLogger, objectKeyPrefix: 'data' },
   };
   const journal = await openJournal(dependencies);
