@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { runHistory } from './testing/archive-model.js';
 
 /** HEDGEROW_MODEL_SEEDS=500 runs more, and HEDGEROW_MODEL_SEEDS=17-17 replays one. */
-const [last, first = 1] = (process.env.HEDGEROW_MODEL_SEEDS ?? '20').split('-').map(Number).reverse();
+const [last, first = 1] = (process.env.HEDGEROW_MODEL_SEEDS ?? '30').split('-').map(Number).reverse();
 const seeds = Array.from({ length: last - first + 1 }, (_, n) => first + n);
 
 const seen = new Set<string>();
@@ -29,6 +29,6 @@ it.each(seeds)(
   120_000,
 );
 
-(seeds.length >= 20 ? it : it.skip)('met every kind of event in those histories', () => {
+(seeds.length >= 30 ? it : it.skip)('met every kind of event in those histories', () => {
   expect([...seen].sort()).toEqual(['crash', 'fill', 'freeze', 'gap', 'merge', 'restore', 'set aside']);
 });

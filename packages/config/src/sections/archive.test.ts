@@ -27,6 +27,22 @@ describe('topics', () => {
     expect(problem({ 'reader.archive.topics': topics })).toMatch(cause);
   });
 
+  it('can be excluded from what a pattern selects, as repartition topics are by default', () => {
+    const names = ['orders', 'tmp-1', 'tmp-kept', 'app-repartition'];
+    const selected = (keys) =>
+      names.filter(
+        load({ 'reader.archive.topics': '.*,tmp-kept', ...keys }, { command: 'dev' }).config.archive
+          .includesTopic,
+      );
+    expect(selected({})).toEqual(['orders', 'tmp-1', 'tmp-kept']);
+    expect(selected({ 'reader.archive.exclude.topics': 'tmp-.*' })).toEqual([
+      'orders',
+      'tmp-kept',
+      'app-repartition',
+    ]);
+    expect(selected({ 'reader.archive.exclude.topics': '' })).toEqual(names);
+  });
+
   it('are required by the archiver', () => {
     expect(problem({ listeners: 'PLAINTEXT://:9092' }, asArchiver)).toMatch(/topics: is required/);
   });
