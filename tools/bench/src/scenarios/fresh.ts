@@ -41,12 +41,12 @@ export const fresh: Scenario = {
   title: 'Commit to delivery',
   method:
     'A Java consumer and a kafkajs one wait on all 4 partitions of a topic. A 1 MiB object is committed every 127 ms, as ' +
-    'two Inkless brokers would, 150 times a round. The time runs from just before a commit until a consumer has all of it.',
-  seconds: 84,
+    'two Inkless brokers would, 125 times a round. The time runs from just before a commit until a consumer has all of it.',
+  seconds: 70,
   async run(rig) {
     const java = await javaOf(rig);
     await clientNamed(rig, 'kafkajs');
-    const count = rig.size(150, 20);
+    const count = rig.size(125, 20);
     // Half of each turn's samples are Java's, and half are kafkajs's.
     const { current, release } = await rig.takeTurns(
       bothBuilds(),

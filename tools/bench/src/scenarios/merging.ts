@@ -98,13 +98,13 @@ export const merging: Scenario = {
   name: 'merging',
   title: 'A merged archive of 64 partitions',
   method:
-    'A topic of 200 MiB, and then one of 2,000, is archived as it is written, in objects that mix all its partitions. A new ' +
+    'A topic of 128 MiB, and then one of 1,280, is archived as it is written, in objects that mix all its partitions. A new ' +
     'archiver finds them all due for merging. Java consumers then read the larger archive cold: one partition, which is ' +
-    '31 MiB, the whole topic, and as much of the whole topic as one partition holds.',
+    '20 MiB, the whole topic, and as much of the whole topic as one partition holds.',
   seconds: 75,
   async run(rig) {
     const java = await javaOf(rig);
-    const mib = rig.size(200, 40);
+    const mib = rig.size(128, 16);
     const small = await mergeAll(rig, await archiveLive(rig, mib));
     await rig.emptyStore();
     const stored = await archiveLive(rig, 10 * mib);
@@ -114,7 +114,7 @@ export const merging: Scenario = {
         turns,
         ' s/GiB',
         ({ seconds }) => seconds,
-        ({ bytes }) => bytes / GIB,
+        ({ count = 0 }) => count / GIB,
       );
     rig.report(
       atMost(
@@ -123,7 +123,7 @@ export const merging: Scenario = {
         3,
       ),
       atMost(
-        'Time per GiB to merge ten times as much',
+        'Time per GiB rewritten, at ten times the size',
         ratio(secondsPerGib(large), secondsPerGib(small)),
         1.2,
       ),

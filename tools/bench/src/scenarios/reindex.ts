@@ -8,7 +8,7 @@ import type { Measurement } from '../measurement.js';
 import type { Rig } from '../rig.js';
 import { atMost } from '../rows.js';
 import type { Scenario } from '../scenario.js';
-import { KIB } from '../stats.js';
+import { KIB, rounded } from '../stats.js';
 import { type Archive, newArchive, untilStored } from './archives.js';
 
 const TIMEOUT_MS = 300_000;
@@ -74,8 +74,8 @@ export const reindex: Scenario = {
     const [few, many] = [await growAndReindex(0, objects), await growAndReindex(objects, 10 * objects)];
     const time = (turns: readonly Measurement[]) => perTurn(turns, ' s', ({ seconds }) => seconds);
     rig.report(
-      atMost('Time for 10,000 objects', time(many), 30),
-      atMost('Over the time for 1,000', ratio(time(many), time(few)), 12),
+      atMost(`Time for ${rounded(10 * objects)} objects`, time(many), 30),
+      atMost(`Over the time for ${rounded(objects)}`, ratio(time(many), time(few)), 12),
     );
   },
 };
