@@ -26,6 +26,8 @@ export type ConnectionOptions = Readonly<{
   dial: () => Promise<Socket>;
   accountFor: Client['accountFor'];
   brokerUsesSasl: boolean;
+  /** Runs before the first request that follows a login is taken. */
+  afterLogin?: (upstream: Upstream) => Promise<void>;
   /** Throttled, since every client reconnects without end while its broker is down. */
   reportUnreachable: (fields: Record<string, unknown>) => void;
 }>;
@@ -89,7 +91,8 @@ export class ClientConnection {
         this.#activeAt = this.options.server.clock.now();
       }
     } catch (error) {
-      this.#hangUp(error);
+      // A request that was cut short by `finish` must not cost the earlier ones their replies.
+      if (this.#state !== 'finishing') this.#hangUp(error);
     }
     if (this.#state !== 'finishing') this.#client?.session.close();
     // Not `destroy`: the last frames of a producer with acks=0 may still be on their way to the broker.
@@ -161,6 +164,7 @@ export class ClientConnection {
     await this.#turnOf(route);
     if (!this.#isOpen || (alone && this.#stop.signal.aborted)) return;
 
+    const hadLoggedIn = client.sasl.isComplete;
     if (route && header) {
       client.server.instruments.requests.add(1, { api: apiName(header.apiKey) });
       client.upstream.clientId = header.clientId;
@@ -170,6 +174,7 @@ export class ClientConnection {
     }
     if (alone) await this.#replies.drained;
     else if (frame.length > UNBUDGETED_BYTES) await client.upstream.flushed();
+    if (!hadLoggedIn && client.sasl.isComplete) await this.options.afterLogin?.(client.upstream);
     this.#takingAlone = false;
   }
 

@@ -1,3 +1,4 @@
+import { setTimeout } from 'node:timers/promises';
 import {
   ApiKey,
   ApiVersions,
@@ -10,6 +11,8 @@ import {
   FindCoordinator,
   Metadata,
   Produce,
+  SaslAuthenticate,
+  SaslHandshake,
   ShareAcknowledge,
   ShareFetch,
 } from '@hedgerow/protocol';
@@ -77,7 +80,7 @@ describe('version negotiation', () => {
 
 describe('brokers’ addresses', () => {
   it('appear in no response', async () => {
-    const { broker, client, port, ticking } = await rig();
+    const { broker, client, port } = await rig();
     const [node] = broker.nodes;
     const config = { name: 'advertised.listeners', value: REAL_HOST, readOnly: true, isSensitive: false };
     Object.assign(broker.answers, {
@@ -112,7 +115,7 @@ describe('brokers’ addresses', () => {
       [Fetch, 17, { maxWaitMs: 0, minBytes: 1, topics: movedLeader, replicaState: { replicaId: 2 } }],
       [DescribeConfigs, 4, { resources: [{ resourceType: 4, resourceName: '1', configurationKeys: null }] }],
     ]) {
-      const { frame } = await ticking(client.request(api, version, body, 5000));
+      const { frame } = await client.request(api, version, body, 5000);
       expect([api.name, frame.includes(REAL_HOST)]).toEqual([api.name, false]);
       const ours = Buffer.concat([
         Buffer.from('reader.test'),
@@ -174,16 +177,42 @@ describe('brokers’ addresses', () => {
     const later = open(port + 2);
     for (let round = 0; round < 2; round++) await ask(Metadata, 12, { topics: [] }, later);
   });
+
+  it('are learnt at the first login, before a request can reach the wrong broker', async () => {
+    const { broker, ask, open, port, logs } = await rig({ protocol: 'SASL_PLAINTEXT' });
+    Object.assign(broker.answers, {
+      SaslHandshake: () => ({ mechanisms: ['PLAIN'] }),
+      SaslAuthenticate: () => ({ authBytes: Buffer.alloc(0) }),
+      Produce: () => ({ responses: [] }),
+    });
+    const produceAt = async (nodeId) => {
+      const client = open(port + 1 + nodeId);
+      await ask(SaslHandshake, 1, { mechanism: 'PLAIN' }, client);
+      await ask(SaslAuthenticate, 1, { authBytes: Buffer.from('\0alice\0secret') }, client);
+      return ask(Produce, 7, produce(1), client);
+    };
+    await expect(produceAt(1)).rejects.toThrow(/closed|ECONNRESET/);
+    await expect(produceAt(7)).rejects.toThrow(/closed|ECONNRESET/);
+    expect([broker.seen('Produce'), logs.at(-1).reason]).toEqual([
+      [],
+      expect.stringContaining('lists no broker'),
+    ]);
+    await produceAt(1);
+    expect(broker.seen('Metadata')).toHaveLength(2);
+  });
 });
 
 describe('replies', () => {
   it('keep their order when a served fetch follows a slow forwarded request', async () => {
-    const { broker, ask, fetch, startFetch } = await rig();
-    await fetch({ served: [0] });
+    const { broker, ask, startFetch } = await rig();
+    await startFetch({ served: [0] }, { maxWaitMs: 100 });
     const held = [];
     broker.answers.FindCoordinator = () => new Promise((resolve) => held.push(resolve));
     // The client fails on any reply that comes out of turn.
-    const both = Promise.all([ask(FindCoordinator, 2, { key: 'group' }), startFetch({ served: [0] })]);
+    const both = Promise.all([
+      ask(FindCoordinator, 2, { key: 'group' }),
+      startFetch({ served: [0] }, { maxWaitMs: 100 }),
+    ]);
     await eventually(() => expect(held).toHaveLength(1));
     held[0](broker.nodes[0]);
     expect((await both)[1].outcomes).toEqual(['records']);
@@ -246,10 +275,8 @@ it('frees a producer’s frames when the broker stops reading', async () => {
   );
   for (let count = 0; count < 4; count++) client.send(frame).catch(() => {});
   await eventually(() => broker.seen('Produce').length === 1 && memory.usedBytes > 0);
-  await eventually(async () => {
-    await clock.advance(1000);
-    return client.isClosed && memory.usedBytes === 0;
-  });
+  await clock.advance(300_000);
+  await eventually(() => client.isClosed && memory.usedBytes === 0);
   expect(broker.seen('Produce')).toHaveLength(1);
 });
 
@@ -269,8 +296,35 @@ it('answers a long poll at once when it drains', async () => {
   expect((await polling).outcomes).toEqual(['empty']);
 });
 
+it.each([100, 1 << 20])(
+  'answers a forwarded write when it drains, and passes on none of %d bytes that comes later',
+  async (bytes) => {
+    const { server, broker, ask, open, memory } = await rig();
+    // Another producer takes all the room for large frames, so that a large one has to wait.
+    const start = Buffer.alloc(8);
+    start.writeInt32BE(memory.limitBytes / 2);
+    const other = open();
+    await other.send([start]);
+    await eventually(() => memory.usedBytes >= memory.limitBytes / 2);
+    const held = [];
+    broker.answers.Produce = () => new Promise((answer) => held.push(answer));
+    const topicData = [{ name: 'classic', partitionData: [{ index: 0, records: [Buffer.alloc(bytes)] }] }];
+    const first = ask(Produce, 7, produce(1)).catch(String);
+    await eventually(() => expect(held).toHaveLength(1));
+    const closed = server.close(10_000);
+    const second = ask(Produce, 7, { ...produce(1), topicData }).catch(String);
+    await setTimeout(100); // Nothing shows when the reader has seen it. Too short a wait only weakens the test.
+    held[0]({ responses: [] });
+    expect(await first).toMatchObject({ responses: [] });
+    expect(await second).toMatch(/closed|ECONNRESET|EPIPE/);
+    other.destroy();
+    await closed;
+    expect(broker.seen('Produce')).toHaveLength(1);
+  },
+);
+
 it('reserves no memory for a large request until its turn has come', async () => {
-  const { broker, ask, open, memory, ticking } = await rig();
+  const { broker, ask, open, memory } = await rig();
   const held = new Promise((resolve) => {
     broker.answers.DescribeCluster = () => new Promise((answer) => resolve(answer));
   });
@@ -281,5 +335,5 @@ it('reserves no memory for a large request until its turn has come', async () =>
   await ask(ApiVersions, 0, {}, open());
   expect(memory.usedBytes).toBe(0);
   answer({ clusterId: 'c', brokers: [] });
-  expect((await ticking(Promise.all(replies)))[1].errorCode).toBe(0);
+  expect((await Promise.all(replies))[1].errorCode).toBe(0);
 });

@@ -48,6 +48,11 @@ export class SaslRelay {
     private readonly clock: Clock,
   ) {}
 
+  /** Whether a first login is certainly over. With Kerberos, we cannot tell. */
+  get isComplete(): boolean {
+    return this.loggedIn && ROUNDS.has(this.#mechanism);
+  }
+
   async handshake({ apiVersion, correlationId }: RequestHeader, frame: Buffer): Promise<Response> {
     const { mechanism } = decodeRequest(SaslHandshake, frame);
     const rounds = ROUNDS.get(mechanism);

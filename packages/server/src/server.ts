@@ -8,6 +8,7 @@ import {
   usesSasl,
 } from '@hedgerow/config';
 import { createInstruments, serverInstruments } from '@hedgerow/metrics';
+import { Metadata } from '@hedgerow/protocol';
 import { type Cancel, reasonOf, repeat, throttled } from '@hedgerow/runtime';
 import type { Addressing } from './addressing/addressing.js';
 import { addressingFor } from './addressing/index.js';
@@ -15,11 +16,13 @@ import { BrokerAccess } from './broker-access.js';
 import { BrokerDirectory } from './broker-directory.js';
 import { ClientConnection } from './client-connection.js';
 import { ClusterWatch } from './cluster-watch.js';
+import { HangUp } from './hang-up.js';
 import type { ClientIdentity } from './identity/authority.js';
 import { type ConnectionLimit, Listeners } from './listeners.js';
 import { Quotas } from './quota/quotas.js';
 import { readQuotas } from './quota/read-quotas.js';
 import { createContext, resizeContext, type SharedContext } from './shared-context.js';
+import type { Upstream } from './upstream.js';
 
 export type ServerOptions = Omit<Parameters<typeof createContext>[0], 'directory' | 'instruments'> &
   Readonly<{
@@ -40,6 +43,13 @@ const SWEEP_INTERVAL_MS = 500;
 const REFRESH_INTERVAL_MS = 10_000;
 /** Kafka's name for a client that has neither logged in nor shown a certificate. */
 const ANONYMOUS = 'ANONYMOUS';
+
+function noBrokerAt(entrance: number): HangUp {
+  return new HangUp(
+    'broker',
+    `The cluster lists no broker for the address that the client dialled (${entrance})`,
+  );
+}
 
 /** The Kafka listener: admits each client, and gives it a connection to the broker that it dialled. */
 export class Server {
@@ -167,6 +177,7 @@ export class Server {
           user: saslUser ?? identity?.user ?? ANONYMOUS,
           clientId: clientId ?? '',
         }),
+      afterLogin: (upstream: Upstream) => this.#findBroker(admitted, upstream),
       brokerUsesSasl: usesSasl(this.options.broker.protocol),
       reportUnreachable: this.#reportUnreachable,
     };
@@ -184,9 +195,7 @@ export class Server {
     const mayHaveJoined = directory.brokerAt(entrance) === 'unknown' && this.#access.canAsk;
     const listsAll = mayHaveJoined && (await this.#watch.look()) === 'listed';
     const broker = directory.brokerAt(entrance);
-    if (broker === 'unknown' && listsAll) {
-      throw new Error(`The cluster lists no broker for the address that the client dialled (${entrance})`);
-    }
+    if (broker === 'unknown' && listsAll) throw noBrokerAt(entrance);
     if (broker === 'unknown' || broker === 'doubted') {
       admitted.hasStandIn = true;
       return this.#watch.atAnyBroker(dial);
@@ -195,6 +204,14 @@ export class Server {
       directory.doubt(entrance);
       throw error;
     });
+  }
+
+  /** A reader with no login of its own learns the brokers here, before a stand-in can turn a request down. */
+  async #findBroker({ entrance, hasStandIn }: Admitted, upstream: Upstream): Promise<void> {
+    if (!hasStandIn || entrance === 'bootstrap') return;
+    const { directory } = this.#context;
+    await directory.learn((await upstream.ask(Metadata, 1, { topics: [] })).brokers, 'all');
+    if (directory.brokerAt(entrance) === 'unknown') throw noBrokerAt(entrance);
   }
 
   /** Their clients come back, and then reach the right broker. */

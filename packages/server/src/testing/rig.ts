@@ -1,6 +1,6 @@
 import { connect } from 'node:net';
 import { loadConfig } from '@hedgerow/config';
-import { Fetch, KafkaConnection, ListOffsets, totalBytes } from '@hedgerow/protocol';
+import { Fetch, KafkaConnection, totalBytes } from '@hedgerow/protocol';
 import { silentLogger, systemClock } from '@hedgerow/runtime';
 import { freePortBlock } from '@hedgerow/testkit/services';
 import { batchOf, rig as readerRig } from '../../../reader/src/testing/rig.js';
@@ -15,17 +15,15 @@ afterEach(async () => {
 });
 
 /** A server between real sockets, on a manual clock. Partition 0 of "served" holds offsets 0 and 1. */
-export async function rig({ protocol = 'PLAINTEXT', archived = false, brokerPorts = () => [] } = {}) {
+export async function rig({ protocol = 'PLAINTEXT', brokerPorts = () => [] } = {}) {
   const parts = readerRig();
-  const { clock, reader, memory, telemetry, index } = parts;
-  index.mayHoldArchives = archived;
-  parts.setLog(0, { archived });
+  const { clock, reader, memory, telemetry } = parts;
+  parts.setLog(0, { archived: false });
   parts.append(0, [batchOf(['a', 'b'])]);
 
   const broker = await startScriptedBroker();
   const port = await freePortBlock();
   const logs = [];
-  const trims = [];
   const server = new Server({
     listener: {
       bind: { host: '127.0.0.1', port },
@@ -37,16 +35,7 @@ export async function rig({ protocol = 'PLAINTEXT', archived = false, brokerPort
     },
     broker: { bootstrapServers: [{ host: '127.0.0.1', port: broker.port }], protocol, tls: null },
     limits: loadConfig({ command: 'dev', overrides: [], env: {} }).config.limits,
-    archive: archived
-      ? {
-          selects: () => false,
-          mayHold: (name) => name === 'served',
-          trim: async (partition, offset) => {
-            trims.push([partition, offset]);
-            return offset;
-          },
-        }
-      : null,
+    archive: null,
     logger: { ...silentLogger, warn: (fields) => logs.push(fields), error: (fields) => logs.push(fields) },
     reader,
     memory,
@@ -75,20 +64,6 @@ export async function rig({ protocol = 'PLAINTEXT', archived = false, brokerPort
   const ask = async (api, version, body, from = client) =>
     (await from.request(api, version, body, TIMEOUT_MS)).body;
 
-  /** Moves the clock, a few milliseconds at a time, until the promise settles. */
-  const ticking = async (promise) => {
-    let settled = false;
-    const watched = promise.finally(() => {
-      settled = true;
-    });
-    watched.catch(() => {});
-    while (!settled) {
-      await new Promise((resolve) => setTimeout(resolve, 1));
-      if (!settled) await clock.advance(1);
-    }
-    return watched;
-  };
-
   /** `wants` maps a topic's name or id to the offsets of its partitions. Gives a line for each partition. */
   const startFetch = async (wants, { version = 11, from = client, ...fields } = {}) => {
     const topics = Object.entries(wants).map(([topic, offsets]) => ({
@@ -107,26 +82,5 @@ export async function rig({ protocol = 'PLAINTEXT', archived = false, brokerPort
     return { ...body, partitions, outcomes };
   };
 
-  const offsetAt = async (timestamp, { name = 'served', version = 7 } = {}) => {
-    const topics = [{ name, partitions: [{ partitionIndex: 0, timestamp: BigInt(timestamp) }] }];
-    const [{ errorCode, offset }] = (await ask(ListOffsets, version, { topics })).topics[0].partitions;
-    return errorCode ? `error ${errorCode}` : offset;
-  };
-
-  const fetch = (...args) => ticking(startFetch(...args));
-  return {
-    ...parts,
-    server,
-    broker,
-    port,
-    logs,
-    trims,
-    client,
-    open,
-    ask,
-    ticking,
-    startFetch,
-    fetch,
-    offsetAt,
-  };
+  return { ...parts, server, broker, port, logs, client, open, ask, startFetch };
 }
