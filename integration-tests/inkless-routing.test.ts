@@ -13,6 +13,7 @@ import {
 } from '@hedgerow/testkit/services';
 import { startSlowStore } from '@hedgerow/testkit/slow-store';
 import { InklessRig, SELECT_ONLY } from './support/inkless-rig.js';
+import { kafkaAt } from './support/kafkajs.js';
 import { FIRST_TIME_MS, labels } from './support/records.js';
 import { deleteRecordsAt, EARLIEST, LATEST, WireClient, withWireClient } from './support/wire-client.js';
 
@@ -89,6 +90,28 @@ describeWith(['kafka', 'postgres', 'minio'], 'who answers a read beside Inkless'
       expect(await client.listOffset('switched', LATEST)).toMatchObject({ offset: 40 });
     }),
   );
+
+  it.concurrent('starts kafkajs over when its topic is re-created while it catches up', async () => {
+    const old = await rig.createTopic('reborn');
+    await rig.store(old, 0, 5);
+    const consumer = kafkaAt(reader.address).consumer({ groupId: 'reborn', maxWaitTimeInMs: 200 });
+    const values: string[] = [];
+    await consumer.subscribe({ topic: 'reborn', fromBeginning: true });
+    await consumer.run({
+      async eachMessage({ message }) {
+        if (values.push(String(message.value)) !== 5) return;
+        await withWireClient(rig.kafka.bootstrap, (client) => client.deleteTopic('reborn'));
+        await eventually(() => rig.kafka.createTopic('reborn').then(() => true));
+        await rig.produce('reborn', 0, 12);
+        // The predecessor's rows are still there, and go on past the consumer's offset.
+        await rig.store(old, 5, 8);
+      },
+    });
+    await eventually(() => values.includes(labels('broker', 'reborn', 11, 12)[0])).finally(() =>
+      consumer.disconnect(),
+    );
+    expect(values.filter((value) => value.endsWith('broker'))).toEqual(labels('broker', 'reborn', 0, 12));
+  }, 90_000);
 
   it.concurrent(
     'leaves the tiered part of a consolidating topic to the broker',

@@ -25,6 +25,7 @@ import {
 import { entryOf, Follower, Ledger } from './support/ledger.js';
 import { watchGrowth } from './support/metric-growth.js';
 import { range } from './support/records.js';
+import { wideFetch } from './support/wide-fetch.js';
 import {
   FETCH_VERSION,
   fetchRequest,
@@ -389,6 +390,24 @@ describe('connections', () => {
     expect(await ask(polling)).toBe(ErrorCode.NONE);
     expect((await dev.metrics()).sum('hedgerow_connections_dropped_total', { cause: 'idle' })).toBe(2);
   });
+
+  it('keep within the memory promise when hundreds each fetch 1,000 partitions, and all are answered', async () => {
+    dev = await startHedgerow('dev', SMALL_BUDGET);
+    await (await open(1))[0].createTopic('wide', 1000);
+    const request = wideFetch('wide', 1000, 0);
+
+    const widths = await Promise.all(
+      (await open(300)).map(
+        async (wire) => (await wire.ask(Fetch, FETCH_VERSION.byName, request)).responses[0].partitions.length,
+      ),
+    );
+
+    expect(new Set(widths)).toEqual(new Set([1000]));
+    const metrics = await dev.metrics();
+    expect(metrics.sum('hedgerow_sessions_evicted_total')).toBeGreaterThan(0);
+    expect(metrics.sum('hedgerow_connections_dropped_total')).toBe(0);
+    expectWithinMemory(dev);
+  }, 120_000);
 
   // In `dev` a client takes three descriptors: its own socket, and both ends of the one to the broker.
   const fileLimit = Number(execFileSync('sh', ['-c', 'ulimit -Hn'], { encoding: 'utf8' }));

@@ -157,7 +157,7 @@ describeWith(['kafka', 'postgres', 'minio', ...CLIENTS], 'beside a broker with T
       },
     );
 
-    it.concurrent('from 10 s after an ACL is revoked at the broker, also in a long poll', async () => {
+    it.concurrent('from 5 s after an ACL is revoked at the broker, also in a long poll', async () => {
       const user = `leaver-by-${by}`;
       const own = await rig.createTopic(user);
       const asked = by === 'name' ? own.name : own;
@@ -176,7 +176,7 @@ describeWith(['kafka', 'postgres', 'minio', ...CLIENTS], 'beside a broker with T
         if (values.length > 0) lastServedAt = askedAt;
         return values.length === 0;
       });
-      expect(lastServedAt - revokedAt).toBeLessThan(10_000);
+      expect(lastServedAt - revokedAt).toBeLessThan(5000);
       expect(await client.fetch(asked, 0)).toMatchObject(nothing);
 
       await sleep(revokedAt + 5100 - performance.now()); // The poller's permission may be a little younger.
@@ -199,6 +199,20 @@ describeWith(['kafka', 'postgres', 'minio', ...CLIENTS], 'beside a broker with T
       await expired;
       await expect(client.fetch(topic(), 0)).rejects.toThrow(CLOSED);
     });
+  });
+
+  it.concurrent('judges each user by its own rights on a topic that is too wide to list for each', async () => {
+    const wide = await rig.createTopic('wide', { partitions: 101 });
+    await rig.store(wide, 0, 5);
+    await rig.kafka.addAcls({ user: 'describer', operation: 'DESCRIBE', topic: 'wide' });
+    for (const topic of ['wide', wide]) {
+      expect(await (await connect(loginOf('alice'))).read(topic, 0, 5)).toEqual(
+        labels('store', 'wide', 0, 5),
+      );
+      for (const login of [loginOf('describer'), asSubject('outsider')]) {
+        expect(await (await connect(login)).fetch(topic, 0)).toMatchObject(nothing);
+      }
+    }
   });
 
   describe('a permitted user', () => {

@@ -1,3 +1,4 @@
+import { Produce } from '@hedgerow/protocol';
 import { batchOf, TOPIC } from '../../../reader/src/testing/rig.js';
 import { UNMETERED } from '../quota/account.js';
 import { rig } from '../testing/fetch-rig.js';
@@ -171,4 +172,17 @@ it('asks the broker for less at a time once a client has been slow to read', asy
   broker.fetched = () => ({ highWatermark: 1n, records: [batchOf(['a'.repeat(900_000)])] });
   for (const _ of [1, 2]) await fetch({ classic: [0] });
   expect(broker.seen('Fetch').map(({ body }) => body.maxBytes / 1024)).toEqual([1024, 256]);
+});
+
+it('passes a producer’s large request while consumers hold all memory and queue for more', async () => {
+  const { startFetch, ask, broker, memory, open, clock } = rig();
+  broker.fetched = () => ({ highWatermark: 1n, records: [batchOf(['a'.repeat(900_000)])] });
+  broker.answers.Produce = () => ({ responses: [] });
+  memory.tryReserve(memory.limitBytes);
+  void startFetch({ classic: [0] }, { from: open() });
+  await clock.advance(30_000);
+  expect(memory.waiting).toBe(1);
+  const topicData = [{ name: 'classic', partitionData: [{ index: 0, records: [Buffer.alloc(600_000)] }] }];
+  await ask(Produce, 8, { acks: 1, timeoutMs: 1000, topicData });
+  expect([clock.now(), broker.openSockets()]).toEqual([30_000, 2]);
 });
