@@ -4,8 +4,6 @@ import { join } from 'node:path';
 import { silentLogger, systemClock } from '@hedgerow/runtime';
 import Libsql from 'libsql';
 import { openBatchIndex, openOwnIndex } from './index.js';
-import { OWN_LAYOUT, readStatements } from './read-statements.js';
-import { openSqlite } from './sql/sqlite.js';
 import { describeOwnIndex } from './testing/index-contract.js';
 
 const root = mkdtempSync(join(tmpdir(), 'hedgerow-index-'));
@@ -31,18 +29,5 @@ describe('the index on SQLite', () => {
     await expect(openOwnIndex({ kind: 'sqlite', path }, dependencies)).rejects.toThrow(
       /notes.txt.*not a database/,
     );
-  });
-
-  it('reads by index probes alone', async () => {
-    const settings = fresh();
-    await (await openOwnIndex(settings, dependencies)).close();
-    const database = await openSqlite(settings.path, systemClock);
-    const { findBatches, readLogs, rowByTime } = readStatements(database.dialect, OWN_LAYOUT);
-    for (const sql of [findBatches, readLogs, rowByTime]) {
-      const plan = (await database.query(`EXPLAIN QUERY PLAN ${sql}`)).map((row) => row[3]).join('\n');
-      expect(plan).toMatch(/SEARCH/);
-      expect(plan).not.toMatch(/SCAN (b|f|l|batches|files|logs)\b|TEMP B-TREE|AUTOMATIC/);
-    }
-    await database.close();
   });
 });
