@@ -8,6 +8,7 @@ import {
   eventually,
   freePortBlock,
   type Hedgerow,
+  KAFKA_MAJOR,
   type Properties,
   type SaslMechanism,
 } from '@hedgerow/testkit/services';
@@ -124,6 +125,9 @@ describeWith(['kafka', 'postgres', 'minio', ...CLIENTS], 'beside a broker with T
       await warmCache();
       const client = await connect();
       expect(await client.ask(SaslHandshake, 1, { mechanism: 'PLAIN' })).toMatchObject({ errorCode: 0 });
+      // Kafka 3 answers with an error before it hangs up.
+      if (KAFKA_MAJOR < 4)
+        expect((await client.fetch(topic(), 0).catch(() => null))?.values ?? []).toEqual([]);
       await expect(client.fetch(topic(), 0)).rejects.toThrow(CLOSED);
     });
 
