@@ -100,7 +100,13 @@ describeWith(['kafka', 'postgres', 'redis', 'prometheus'], "the Compose stack's 
         .query("SELECT high_watermark FROM logs WHERE topic_name = 'orders'");
       return Number(log?.high_watermark) === produced;
     });
-    await wire.fetch('orders', from);
+    // The broker answers until the reader has seen the new rows.
+    const gets = async () => (await reader.metrics()).sum('hedgerow_store_requests_total');
+    const before = await gets();
+    await eventually(async () => {
+      await wire.fetch('orders', from);
+      return (await gets()) > before;
+    });
   }
 
   async function rules() {

@@ -35,6 +35,30 @@ groups:
           summary: "Consumers of {{ $labels.instance }} are getting errors."
           description: Neither the reader nor the broker can serve them. The log names the partition and the cause.
 
+      - alert: HedgerowConsumersWaiting
+        expr: rate(hedgerow_consumer_waits_total{reason=~"gap|withheld|unknown_topic"}[2m]) > 0
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: "Consumers of {{ $labels.instance }} wait rather than skip records ({{ $labels.reason }})."
+          description: They may wait until a person acts. The log and hedgerow status give the partition and the remedy.
+
+      - alert: HedgerowRefusingConnections
+        expr: rate(hedgerow_connections_dropped_total{cause="limit"}[5m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} keeps closing connections at one of its limits."
+          description: The log names the limit. Raise it, or add a reader.
+
+      - alert: HedgerowQuotasUnreadable
+        expr: hedgerow_quotas_readable == 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot read the broker's quotas."
+          description: Served reads may exceed them. hedgerow check names the login or the right that is missing.
+
       - alert: HedgerowStoreErrors
         expr: >
           sum by (job, instance) (rate(hedgerow_store_errors_total[5m]))
@@ -113,13 +137,46 @@ groups:
           summary: "Topic {{ $labels.topic }} has records to archive, and none are being stored."
           description: Mend it before the broker's retention removes them. The archiver's log names the cause.
 
+      # Record timestamps and retention.ms only: a topic's retention.bytes may delete sooner.
+      - alert: HedgerowArchiveFallingBehind
+        expr: hedgerow_archive_lag_age_seconds / hedgerow_archive_broker_retention_seconds > 0.25
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Unarchived records of {{ $labels.topic }} are {{ $value | humanizePercentage }} through their retention."
+          description: hedgerow status names what holds the archive back, such as an open transaction.
+
+      - alert: HedgerowArchiveNearRetention
+        expr: hedgerow_archive_lag_age_seconds / hedgerow_archive_broker_retention_seconds > 0.5
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "Unarchived records of {{ $labels.topic }} are {{ $value | humanizePercentage }} through their retention."
+          description: Lengthen the topic's retention.ms at the broker now, then run hedgerow status.
+
+      - alert: HedgerowArchiveGap
+        expr: hedgerow_archive_open_gaps > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "The archive of {{ $labels.topic }} has {{ $value }} open gaps."
+          description: Consumers wait at each. See hedgerow status; hedgerow accept-gap gives the records up.
+
+      - alert: HedgerowArchiveDiverged
+        expr: >
+          increase(hedgerow_archive_divergences_total[1h]) > 0
+          or (hedgerow_archive_divergences_total > 0 unless hedgerow_archive_divergences_total offset 1h)
+        labels: { severity: warning }
+        annotations:
+          summary: "The broker lost records of {{ $labels.topic }} that had been archived."
+          description: Archiving goes on. hedgerow status shows the records that were set aside.
+
       - alert: HedgerowArchivePartitionsIdle
-        expr: hedgerow_archive_partitions{state=~"retrying|stopped|refused"} > 0
+        expr: hedgerow_archive_partitions{state=~"retrying|withheld|refused"} > 0
         for: 10m
         labels: { severity: warning }
         annotations:
           summary: "{{ $value }} partitions of {{ $labels.topic }} are {{ $labels.state }}."
-          description: They are not being archived. The archiver's log says why.
+          description: They are not being archived. hedgerow status says why.
 
       - alert: HedgerowArchiveLostRecords
         expr: >
