@@ -1,3 +1,4 @@
+import { createInterface } from 'node:readline';
 import { PassThrough } from 'node:stream';
 import kafkajs from 'kafkajs';
 import { produceLinesWithJava } from './java.js';
@@ -17,15 +18,16 @@ const TIMEOUT_MS = 300_000;
 
 async function produceLinesWithKafkajs(options: Production): Promise<string[]> {
   const errors: string[] = [];
+  const values = createInterface({ input: options.lines })[Symbol.asyncIterator]();
   const producer = createKafkajs(options).producer({
     createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
   });
   const note = (error: unknown): void => void errors.push(String(error));
   await producer.connect().catch(note);
-  for await (const lines of options.lines.setEncoding('utf8')) {
-    const messages = (lines as string).split('\n').flatMap((value) => (value ? [{ value }] : []));
-    await producer.send({ topic: options.topic, messages }).catch(note);
-  }
+  // One record a call: when kafkajs retries a call for several brokers, it partitions keyless records anew, and so
+  // loses some and repeats others.
+  for await (const value of values)
+    await producer.send({ topic: options.topic, messages: [{ value }] }).catch(note);
   await producer.disconnect();
   return errors;
 }
@@ -36,8 +38,7 @@ export function startProducer(
   client: keyof typeof DRIVERS,
   options: Connection & Readonly<{ topic: string }>,
 ): RunningProducer {
-  // Room for all that a test sends, so that no line is ever split between two reads.
-  const lines = new PassThrough({ highWaterMark: 1 << 26 });
+  const lines = new PassThrough();
   const errors = DRIVERS[client]({ ...options, lines, timeoutMs: TIMEOUT_MS });
   return {
     send: (value) => void lines.write(`${value}\n`),
