@@ -10,6 +10,7 @@ import { groupAdminRoutes } from './groups/admin.js';
 import { Coordinator } from './groups/coordinator.js';
 import { groupOffsetRoutes } from './groups/offsets.js';
 import { LogChanges } from './log-changes.js';
+import { logDirsRoute } from './log-dirs.js';
 import { withNegotiation } from './negotiation.js';
 import { readRoutes } from './reads.js';
 import type { Route } from './routes.js';
@@ -54,6 +55,7 @@ export async function startBroker(
     ...moreRoutes(context),
     ...readRoutes(context),
     describeConfigsRoute(context),
+    logDirsRoute(context),
     ...coordinator.routes(),
     ...groupOffsetRoutes(context, coordinator),
     ...groupAdminRoutes(index, coordinator),

@@ -12,7 +12,13 @@ export type LogBounds = Pick<PartitionLog, 'logStartOffset' | 'highWatermark'>;
 /** What a broker needs of its index in order to serve consumers. */
 export type ConsumerIndex = Pick<
   OwnIndex,
-  'id' | 'listTopics' | 'commitGroupOffsets' | 'readGroupOffsets' | 'listGroups' | 'deleteGroup'
+  | 'id'
+  | 'listTopics'
+  | 'listLogSizes'
+  | 'commitGroupOffsets'
+  | 'readGroupOffsets'
+  | 'listGroups'
+  | 'deleteGroup'
 > & { confirmLogs(partitions: readonly PartitionId[]): Promise<(LogBounds | null)[]> };
 
 /** What the request handlers share. */

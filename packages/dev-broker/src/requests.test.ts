@@ -3,6 +3,7 @@ import {
   ApiKey,
   ApiVersions,
   DeleteRecords,
+  DescribeLogDirs,
   decodeResponse,
   ErrorCode,
   encodeBatch,
@@ -215,6 +216,18 @@ it('changes single settings, and items of a list', async () => {
   await alter(['cleanup.policy', 3, 'delete'], ['retention.ms', 1, null]);
   expect(await alter(['segment.ms', 0, '7'.repeat(20_000)])).toBe(ErrorCode.INVALID_CONFIG);
   expect(await settings()).toEqual({ 'cleanup.policy': 'compact', 'segment.ms': '7' });
+});
+
+it('gives the size of each partition that is asked for', async () => {
+  const batch = encodeBatch([{ value: 'sized' }]);
+  await client.create('sized');
+  await client.produce('sized', batch);
+  const { results } = await client.ask(DescribeLogDirs, 4, {
+    topics: [{ topic: 'sized', partitions: [0, 7] }],
+  });
+  expect(results[0].topics).toMatchObject([
+    { name: 'sized', partitions: [{ partitionIndex: 0, partitionSize: BigInt(batch.length) }] },
+  ]);
 });
 
 describe('a bad frame', () => {
