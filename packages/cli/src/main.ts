@@ -88,6 +88,10 @@ command('reindex', 'rebuild the index from the store')
   .option('--archive <id>', 'which archive, if the store holds several')
   .action(async (file, options) => (await import('./commands/reindex.js')).reindex(file, options));
 
+command('replay', 'serve an archive read-only on this machine, with no broker and no index')
+  .option('--archive <id>', 'which archive, if the store holds several')
+  .action(async (file, options) => (await import('./commands/replay.js')).replay(file, options));
+
 command('accept-gap', 'let consumers go on past records that were never archived')
   .requiredOption('--topic <name>', 'the topic, by name or id')
   .option('--partition <number>', 'the partition (default: all)', partitionNumber)

@@ -193,6 +193,8 @@ export interface ArchiveIndex {
   addStrays(keys: readonly string[]): Promise<void>;
   claims(keys?: readonly string[]): Promise<Claim[]>;
   report(partitions: readonly (PartitionId & Readonly<{ problem: string | null }>)[]): Promise<void>;
+  /** Ends all withholding, and may accept all gaps, with no entry in the journal. Only for a temporary index. */
+  openForReplay(options: Readonly<{ acceptGaps: boolean }>): Promise<void>;
   /** Saves archivers from repeating each other's upkeep; nothing depends on it. False while another holds it. */
   lease(owner: string, durationMs: number): Promise<boolean>;
 }

@@ -30,6 +30,7 @@ import { dropPendingRows, IN_PARTITION, ROWS_PER_STEP } from '../trimming.js';
 import { readBinding, SET_HEAD } from './binding.js';
 import { ChangeApplier } from './change-applier.js';
 import { KEY_COLUMNS, OBJECT_FIELDS, objectOf } from './files.js';
+import { changeGaps } from './gaps.js';
 import { readArchives } from './logs.js';
 import { beginRestoration } from './restoration.js';
 
@@ -248,6 +249,18 @@ export class SqlArchiveIndex implements ArchiveIndex {
         partitions.map((each) => [each.topicId, each.partition, each.problem, nowMs]),
       ),
     );
+  }
+
+  openForReplay({ acceptGaps }: Readonly<{ acceptGaps: boolean }>): Promise<void> {
+    return this.database.transaction(async (transaction) => {
+      await transaction.query('UPDATE logs SET withheld = 0 WHERE withheld = 1');
+      if (!acceptGaps) return;
+      const sql = 'SELECT topic_id, partition FROM logs WHERE open_gaps IS NOT NULL';
+      for (const [topicId, partition] of await transaction.query(sql)) {
+        const log = { topicId: String(topicId), partition: Number(partition) };
+        await changeGaps(transaction, log, (gaps) => gaps.map((gap) => ({ ...gap, accepted: true })));
+      }
+    });
   }
 
   async lease(owner: string, durationMs: number): Promise<boolean> {
