@@ -205,7 +205,7 @@ describe('retries', () => {
   });
 });
 
-describe.skip('an object that was just committed', () => {
+describe('an object that was just committed', () => {
   const adaptive = { fixed: null, budgetPercent: 5, newObjectsPerSecond: 10 };
   function startingNew(hedge = adaptive) {
     const parts = rig({ hedge });
