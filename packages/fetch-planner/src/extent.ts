@@ -2,8 +2,6 @@ import type { ByteRange } from '@hedgerow/storage';
 import type { Path, Span } from './plan.js';
 
 const NO_BYTES = Buffer.alloc(0);
-/** Woken together, callers advance in step, and none is answered until nearly all are. More than this go one by one. */
-const CROWD = 16;
 
 /** One range of one object, filling from its start. Its filled part is usable while the rest arrives. */
 export class Extent {
@@ -90,12 +88,10 @@ export class Extent {
   }
 
   #notify(): void {
-    const inCrowd = this.#watchers.size > CROWD;
     for (const [watcher, end] of this.#watchers) {
       if (end > this.filledTo && !this.error) continue;
       this.#watchers.delete(watcher);
-      if (inCrowd) setImmediate(watcher);
-      else watcher();
+      watcher();
     }
   }
 }
