@@ -72,7 +72,7 @@ describe.each(Object.keys(DIALECTS))('the %s store, when the server misbehaves',
       expect(error.message).not.toMatch(new RegExp(`${KEY}|${SECRET}`));
     }
     expect(server.requests).toHaveLength(calls.length);
-    expect(server.connections).toBe(1);
+    expect(server.connections).toBe(2); // Only the refused upload ends its connection.
   });
 
   it('tells a missing object from a missing bucket and from a wrong address', async () => {

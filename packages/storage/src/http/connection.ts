@@ -137,10 +137,11 @@ export class Connection {
   #finish({ exchange, head }: InFlight, endedCleanly: boolean): void {
     this.#inFlight = null;
     exchange.succeed();
-    // A server can refuse an upload before it has all been sent.
-    const allSent = !exchange.request.body || this.#socket.writableLength === 0;
+    // A server can refuse an upload unread. MinIO then hangs up, and does not say that it will.
+    const allTaken =
+      !exchange.request.body || (Number(head?.status) < 300 && this.#socket.writableLength === 0);
     const idleMs = head?.keepAlive ? idleLimitMs(head) : 0;
-    if (!endedCleanly || !allSent || idleMs <= 0 || exchange.request.headers.connection === 'close') {
+    if (!endedCleanly || !allTaken || idleMs <= 0) {
       this.destroy(null);
       return;
     }

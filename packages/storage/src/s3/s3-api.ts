@@ -89,8 +89,7 @@ class S3Api implements CloudApi {
     const headers = {
       ...bodyHeaders(parts),
       ...(this.settings.verifyChecksums && { 'x-amz-checksum-crc32': base64Checksum(parts, crc32) }),
-      // MinIO hangs up after it refuses such an upload, and does not say that it will.
-      ...(ifAbsent && { 'if-none-match': '*', connection: 'close' }),
+      ...(ifAbsent && { 'if-none-match': '*' }),
     };
     return { ...this.get(key), method: 'PUT', headers, body: parts };
   }

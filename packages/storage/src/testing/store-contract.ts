@@ -115,6 +115,14 @@ export function storeContract(settings) {
     expect(String(await store.readWhole(marker, 1, never))).toBe(String(created.indexOf(true)));
   });
 
+  it('says that a key is taken however large the refused object, and goes on working', async () => {
+    const large = Buffer.alloc(16 * 2 ** 20);
+    for (const part of [large, Buffer.from('small'), large]) {
+      expect(await store.create(key, [part], never)).toBe(false);
+      expect(await readAll(store, key, 0, 4)).toEqual(data.subarray(0, 4));
+    }
+  });
+
   it('reads an object whole, unless it is absent or larger than expected', async () => {
     expect((await store.readWhole(key, data.length, never)).equals(data)).toBe(true);
     await store.write(`empty-${root}`, [], never);
