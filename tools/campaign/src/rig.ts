@@ -88,6 +88,7 @@ export async function startRig(setup: Setup): Promise<Rig> {
     'reader.archive.topics': 'backlog,(live|reborn|transacted|lossy)-.*',
     'reader.archive.flush.ms': 150,
     'reader.archive.flush.bytes': 64 * 1024,
+    'reader.archive.merge.after.ms': 1000,
     'reader.archive.refresh.interval.ms': 500,
     'reader.archive.deleted.topic.grace.ms': 3000,
   };

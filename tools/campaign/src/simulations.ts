@@ -4,8 +4,14 @@ import { Child, repoRoot } from '@hedgerow/testkit/services';
 
 /** Seeded tests that need no servers. `npm test` runs a few seeds of each. */
 export const SIMULATIONS = {
-  fetches: 'packages/server/src/simulation/simulation.test.ts',
-  archive: 'packages/writer/src/model.test.ts',
+  fetch: {
+    args: ['packages/server/src/simulation/simulation.test.ts', '-t', 'gives every'],
+    env: (first: number, count: number) => ({ HEDGEROW_FIRST_SEED: `${first}`, HEDGEROW_SEEDS: `${count}` }),
+  },
+  archive: {
+    args: ['packages/writer/src/archive-model.test.ts', '-t', 'loses nothing'],
+    env: (first: number, count: number) => ({ HEDGEROW_MODEL_SEEDS: `${first}-${first + count - 1}` }),
+  },
 };
 
 export type Simulation = keyof typeof SIMULATIONS;
@@ -17,14 +23,9 @@ export async function runSimulation(name: Simulation, firstSeed: number, count: 
   const startedAt = systemClock.now();
   const { code, stdout, stderr } = await new Child({
     program: process.execPath,
-    args: [
-      join(repoRoot, 'node_modules/jest/bin/jest.js'),
-      '--runInBand',
-      `--testTimeout=${TIMEOUT_MS}`,
-      SIMULATIONS[name],
-    ],
+    args: [join(repoRoot, 'node_modules/jest/bin/jest.js'), '--runInBand', ...SIMULATIONS[name].args],
     cwd: repoRoot,
-    env: { HEDGEROW_FIRST_SEED: String(firstSeed), HEDGEROW_SEEDS: String(count) },
+    env: SIMULATIONS[name].env(firstSeed, count),
   }).wait(TIMEOUT_MS);
   const seconds = ((systemClock.now() - startedAt) / 1000).toFixed(1);
   const title = `Seeds ${firstSeed} to ${firstSeed + count - 1} of the ${name} simulation`;

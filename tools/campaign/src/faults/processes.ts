@@ -6,6 +6,7 @@ import type { Checker } from '../checker.js';
 import { PATIENCE_MS, withWire } from '../clients/wire.js';
 import { processesOf, type Rig, scrape } from '../rig.js';
 import type { Fault, Scene } from './fault.js';
+import { GAP_FAULT } from './gap.js';
 
 export function checkAlive(rig: Rig, checker: Checker): void {
   for (const [name, { pid }] of processesOf(rig)) {
@@ -104,6 +105,7 @@ export const PROCESS_FAULTS: readonly Fault[] = [
   { name: 'Redis: freeze', takesMs: 1200, ...upsetting('redis', freezeFor(500, 1500)) },
   { ...killing('reader'), takesMs: 2500, hidesLeaks: true },
   { ...killing('archiver'), takesMs: 1500, needs: 'archive', hidesLeaks: true },
+  GAP_FAULT,
   { ...killing('broker', killBroker), takesMs: 15_000, needs: 'archive' },
   {
     name: 'disk: full',
