@@ -8,7 +8,7 @@ import { BUSY_TOPIC } from '../data/layouts.js';
 import { type Figure, mean, ratio, speed } from '../figures.js';
 import type { Measurement } from '../measurement.js';
 import type { Rig } from '../rig.js';
-import { atLeast, between } from '../rows.js';
+import { atLeast, between, noted } from '../rows.js';
 import type { Scenario } from '../scenario.js';
 import { MIB, sum } from '../stats.js';
 import { brokerBacklog, javaOf } from './clients.js';
@@ -94,6 +94,7 @@ export const quota: Scenario = {
     rig.turns.set('neighbour beside it', beside).set('neighbour alone', undisturbed);
     rig.report(
       between('Its rate over what Kafka gives it', ratio(served, direct), 0.85, 1.15),
+      noted('Its rate over its quota', ratio(served, mean([quotaMib], ' MiB/s'))),
       atLeast('A neighbour’s speed over its speed alone', ratio(speed(beside), speed(undisturbed)), 0.95),
     );
   },
