@@ -92,25 +92,25 @@ describeWith(['kafka', 'postgres', 'minio'], 'who answers a read beside Inkless'
   );
 
   it.concurrent('starts kafkajs over when its topic is re-created while it catches up', async () => {
-    const old = await rig.createTopic('reborn');
+    const old = await rig.createTopic('refilled');
     await rig.store(old, 0, 5);
-    const consumer = kafkaAt(reader.address).consumer({ groupId: 'reborn', maxWaitTimeInMs: 200 });
+    const consumer = kafkaAt(reader.address).consumer({ groupId: 'refilled', maxWaitTimeInMs: 200 });
     const values: string[] = [];
-    await consumer.subscribe({ topic: 'reborn', fromBeginning: true });
+    await consumer.subscribe({ topic: 'refilled', fromBeginning: true });
     await consumer.run({
       async eachMessage({ message }) {
         if (values.push(String(message.value)) !== 5) return;
-        await withWireClient(rig.kafka.bootstrap, (client) => client.deleteTopic('reborn'));
-        await eventually(() => rig.kafka.createTopic('reborn').then(() => true));
-        await rig.produce('reborn', 0, 12);
+        await withWireClient(rig.kafka.bootstrap, (client) => client.deleteTopic('refilled'));
+        await eventually(() => rig.kafka.createTopic('refilled').then(() => true));
+        await rig.produce('refilled', 0, 12);
         // The predecessor's rows are still there, and go on past the consumer's offset.
         await rig.store(old, 5, 8);
       },
     });
-    await eventually(() => values.includes(labels('broker', 'reborn', 11, 12)[0])).finally(() =>
+    await eventually(() => values.includes(labels('broker', 'refilled', 11, 12)[0])).finally(() =>
       consumer.disconnect(),
     );
-    expect(values.filter((value) => value.endsWith('broker'))).toEqual(labels('broker', 'reborn', 0, 12));
+    expect(values.filter((value) => value.endsWith('broker'))).toEqual(labels('broker', 'refilled', 0, 12));
   }, 90_000);
 
   it.concurrent(
