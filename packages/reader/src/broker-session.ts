@@ -80,7 +80,8 @@ export class BrokerSession {
     for (const stream of isFull ? [...forwarded].sort((a, b) => a.turn - b.turn) : changed) {
       const before = this.#sent.get(stream);
       const key = byName ? stream.topic.key : (stream.known?.id.topicId ?? '');
-      if (before?.key === key && this.isCurrent(before)) continue;
+      // After a failure the broker's silence decides what comes next, so that stream is named anyway.
+      if (before?.key === key && this.isCurrent(before) && !stream.failure) continue;
       if (before && (before.key !== key || !forwarded.has(stream))) forgotten.push(this.#forget(before));
       if (forwarded.has(stream)) asked.push(this.#remember(stream, key));
     }

@@ -8,7 +8,7 @@ import {
   totalBytes,
 } from '@hedgerow/protocol';
 import type { Answer } from './answer.js';
-import { boundsOf } from './bounds.js';
+import { earliestOf } from './bounds.js';
 import { BrokerSession, type Sent } from './broker-session.js';
 import type { ReaderContext } from './context.js';
 import { keepWaiting } from './judge.js';
@@ -48,7 +48,7 @@ type Need = Readonly<{ neededBytes: number; waitUntil: number; freeBy: number }>
 /** The least time between two requests that bring nothing, and the most that one is held back for other streams. */
 const PAUSE_MS = 25;
 /** A poll blocks the connection, so it is short while other streams may need that. */
-const POLL_MS = { busy: 100, longest: 5000 };
+const POLL_MS = { busy: 45, longest: 5000 };
 /** Two timers that are set to the same moment, here and at the broker, end about this close together. */
 export const SAME_MOMENT_MS = 5;
 
@@ -117,12 +117,11 @@ export class BrokerSource {
     if (this.#state.is !== 'free' || streams.in.forwarded.size === 0 || !fetch.broker) return;
     const { last } = this.#state;
     const hasAsked = last?.fetchNumber === fetch.number;
-    const isNew = streams.forBroker.size > 0;
-    if (hasAsked && !isNew && waitUntil - now <= SAME_MOMENT_MS) return;
+    if (hasAsked && waitUntil - now <= SAME_MOMENT_MS) return;
     // A stream that is still being located may turn out to be the broker's, and could not join a poll.
     const isUnsettled = streams.in.locating.size + streams.in.doubted.size > 0;
     const askAt = hasAsked ? last.sentAt + PAUSE_MS : isUnsettled ? fetch.startedAt + PAUSE_MS : now;
-    if (now < askAt && (isUnsettled || !isNew || last?.sentAt === now)) {
+    if (now < askAt) {
       this.wakeAt = askAt;
       return;
     }
@@ -139,7 +138,7 @@ export class BrokerSource {
     answer.fromBroker = state.reply.body;
     for (const { sent, response, bytes } of state.news) {
       const { stream } = sent;
-      const { logStartOffset } = response.errorCode ? response : boundsOf(stream, this.parts.ranges);
+      const logStartOffset = earliestOf(stream, response.logStartOffset);
       answer.deliveries.set(
         stream,
         logStartOffset === response.logStartOffset ? response : { ...response, logStartOffset },
@@ -201,6 +200,7 @@ export class BrokerSource {
   #ask(fetch: RunningFetch, terms: BrokerTerms, now: number, waitMs: number, neededBytes: number): void {
     const { streams, context, inBackground, wake } = this.parts;
     const { port, memory } = this.broker;
+    const entered = [...streams.forBroker].map((stream) => ({ stream, state: stream.state }));
     const { request, asked } = this.#session.next(terms);
     countByReason(asked, context.instruments.forwardedPartitions);
     const isOwed = asked.some(({ stream }) => stream.passedOver);
@@ -239,7 +239,13 @@ export class BrokerSource {
     };
     const onReply = (reply: Reply<Response>): void => {
       trace?.end();
-      this.#receive(ask, asked, reply, this.#session.accept(request, reply.body));
+      const isAnswer = this.#session.accept(request, reply.body);
+      for (const { stream, state } of entered) {
+        if (stream.state !== state || state.is !== 'forwarded' || stream.namedIn === null) continue;
+        state.isAnswered = isAnswer && reply.body.throttleTimeMs === 0;
+        streams.forClient.add(stream);
+      }
+      this.#receive(ask, asked, reply, isAnswer);
     };
     inBackground(port.fetch(this.#session.version, body, reserve).then(onReply));
   }
@@ -248,7 +254,7 @@ export class BrokerSource {
     const { streams, context } = this.parts;
     const now = context.clock.now();
     if (!isAnswer || streams.size === 0) {
-      this.#state = { is: 'free', last: null };
+      this.#state = { is: 'free', last: ask };
       reply.release();
       return;
     }
@@ -267,6 +273,7 @@ export class BrokerSource {
             sent.stream.passedOver = true;
           continue;
         }
+        if (sent.stream.state.is === 'forwarded') sent.stream.state.isAnswered = true;
         const outcome = this.#outcomeOf(sent, response, now);
         if (outcome && 'is' in outcome) streams.move(sent.stream, outcome);
         else if (outcome) news.push(outcome);
@@ -288,6 +295,10 @@ export class BrokerSource {
     if (stream.failure && (errorCode || bytes > 0)) stream.failure.answered = true;
     if (stream.compared?.leads === false) stream.compared = null;
 
+    if (errorCode === ErrorCode.OFFSET_OUT_OF_RANGE && reason === 'not_leader') {
+      // A follower answers consumers too (KIP-392), and would never send this one on.
+      return { is: 'refused', errorCode: ErrorCode.NOT_LEADER_OR_FOLLOWER, alone: false };
+    }
     if (errorCode === ErrorCode.OFFSET_OUT_OF_RANGE) return { is: 'doubted', asking: false };
     const isUnknownId =
       errorCode === ErrorCode.UNKNOWN_TOPIC_ID || errorCode === ErrorCode.INCONSISTENT_TOPIC_ID;

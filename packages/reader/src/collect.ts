@@ -8,6 +8,8 @@ import type { Sources } from './sources.js';
 
 /** How long past the deadline a fetch that has records waits for a broker's reply that is just due. */
 const REPLY_GRACE_MS = 25;
+/** A client leaves a partition out while it works through its records, which seldom takes longer than this. */
+const RETURNS_WITHIN_MS = 2000;
 const NEVER = Number.POSITIVE_INFINITY;
 
 type Outcome = Readonly<{ resolve: (answer: Answer) => void; reject: (error: unknown) => void }>;
@@ -102,7 +104,9 @@ export class Collection {
     if (this.#isWorking) this.#workingSince ??= now;
     else if (streams.in.reading.size === 0) this.#workingSince = null;
 
-    const isBusy = this.#isWorking || streams.in.reading.size + streams.in.waiting.size > 0;
+    // The client may name a partition that it has left out as soon as a served one has ended this fetch.
+    const awaitsReturn = streams.in.idle.size > 0 && now - streams.lastPausedAt < RETURNS_WITHIN_MS;
+    const isBusy = awaitsReturn || this.#isWorking || streams.in.reading.size + streams.in.waiting.size > 0;
     const neededBytes = fetch.minBytes - store.readyBytes;
     broker?.advance(fetch, now, {
       neededBytes,

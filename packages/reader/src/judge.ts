@@ -12,9 +12,15 @@ type Doubt = Refused & Readonly<{ stream: PartitionStream; state: StreamState }>
 /** A failure may pass at any moment. The other waits end when an archiver or a person acts. */
 const RETRY_MS = { failure: 250, other: 1000 };
 
+const REFUSALS: Partial<Record<WaitReason, number>> = {
+  corrupt: ErrorCode.CORRUPT_MESSAGE,
+  // Only a leader says where its log starts.
+  broker: ErrorCode.NOT_LEADER_OR_FOLLOWER,
+};
+
 /** Has the consumer stay where it is, with an error that clients retry. */
 export function keepWaiting(stream: PartitionStream, reason: WaitReason, now: number): StreamState {
-  stream.refusal = reason === 'corrupt' ? ErrorCode.CORRUPT_MESSAGE : ErrorCode.KAFKA_STORAGE_ERROR;
+  stream.refusal = REFUSALS[reason] ?? ErrorCode.KAFKA_STORAGE_ERROR;
   return { is: 'waiting', until: now + RETRY_MS[NEEDS_ACTION.includes(reason) ? 'other' : 'failure'] };
 }
 
@@ -64,7 +70,7 @@ function stateFor(stream: PartitionStream, location: Location, now: number): Str
     case 'wait':
       return keepWaiting(stream, location.reason, now);
     case 'broker':
-      return { is: 'forwarded', reason: location.reason, from: location.from };
+      return { is: 'forwarded', reason: location.reason, from: location.from, isAnswered: false };
     case 'store':
       // Our copy of the log was behind the primary's. If it is a replica's, it may stay so for a while.
       return stream.retried ? keepWaiting(stream, 'index', now) : retry(stream);

@@ -72,7 +72,7 @@ export function mayBePlaceholder({ highWatermark }: PartitionLog): boolean {
 }
 
 /** Where the first unaccepted gap at or after the offset starts. */
-function nextGapStart({ openGaps }: PartitionLog, offset: bigint): bigint {
+export function nextGapStart({ openGaps }: PartitionLog, offset: bigint): bigint {
   return openGaps.find(({ endOffset }) => endOffset > offset)?.startOffset ?? NO_END;
 }
 

@@ -108,7 +108,8 @@ export class Locator {
       }
       // Inkless holds an empty fetch for 100 ms, so an empty log is better served here, if the broker calls it empty.
       const mayBeEmpty = broker && reason === 'not_indexed' && log && offset === 0n;
-      if (mayBeEmpty && !this.#isCompared(stream, known, grant, state.since)) return null;
+      const restsOnBroker = mayBeEmpty || reason === 'diverged';
+      if (restsOnBroker && !this.#isCompared(stream, known, grant, state.since)) return null;
       return forwarded(stream, reason);
     }
     if (location.at !== 'store') return null;
@@ -296,7 +297,7 @@ export class Locator {
 function forwarded(stream: PartitionStream, reason: ForwardReason): StreamState {
   stream.dropRows();
   stream.head = null;
-  return { is: 'forwarded', reason, from: stream.offset };
+  return { is: 'forwarded', reason, from: stream.offset, isAnswered: false };
 }
 
 function refused(errorCode: number, alone = false): StreamState {

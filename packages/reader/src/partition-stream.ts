@@ -26,7 +26,8 @@ export type StreamState =
   /** At the end of a served log. */
   | Readonly<{ is: 'idle'; known: KnownLog }>
   | Readonly<{ is: 'reading'; rows: ListedRows; until: bigint }>
-  | Readonly<{ is: 'forwarded'; reason: ForwardReason; from: bigint }>
+  /** `isAnswered` once the broker has replied since it came here. Until then its watermarks may be old. */
+  | { readonly is: 'forwarded'; readonly reason: ForwardReason; readonly from: bigint; isAnswered: boolean }
   /** The broker has called the offset out of range, and the index has yet to agree. */
   | { readonly is: 'doubted'; asking: boolean }
   /** Neither side has the records for now. */

@@ -6,7 +6,7 @@ import type { Answer } from './answer.js';
 import { assemble, hasRecordFrom } from './assemble.js';
 import { boundsOf } from './bounds.js';
 import { type Candidate, chooseRows, type Share } from './choose-rows.js';
-import type { ReadFailure } from './locate.js';
+import { nextGapStart, type ReadFailure } from './locate.js';
 import { locating, type PartitionStream } from './partition-stream.js';
 import { readAhead } from './read-ahead.js';
 import type { RunningFetch, SessionParts } from './session-parts.js';
@@ -143,14 +143,20 @@ export class StoreSource {
     const candidates: Candidate[] = [];
     for (const stream of this.parts.streams.in.reading) {
       const { state, head } = stream;
-      const first = state.is === 'reading' && state.rows.track.at(0);
-      if (!first) {
+      if (state.is !== 'reading') continue;
+      // Rows may have been listed since it was located, and with them a gap.
+      const { log } = state.rows.known;
+      if (log) state.rows.revise(log.revision);
+      const gapStart = log ? nextGapStart(log, stream.offset) : state.until;
+      const until = gapStart < state.until ? gapStart : state.until;
+      const first = state.rows.track.at(0);
+      if (!first || first.baseOffset >= until) {
         this.#relocate(stream);
       } else if (head?.error && head.objectKey === first.objectKey && !head.has(first)) {
         this.#meet(stream, first, head.error, now, 0);
       } else {
         if (head?.freed) this.#overdue.add(stream);
-        candidates.push({ stream, listed: state.rows, until: state.until });
+        candidates.push({ stream, listed: state.rows, until });
       }
     }
     return candidates.sort((a, b) => a.stream.turn - b.stream.turn);

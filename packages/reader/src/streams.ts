@@ -37,6 +37,8 @@ export class Streams {
   readingChanges = 0;
   size = 0;
   namedCount = 0;
+  /** When the consumer last left a stream out. */
+  lastPausedAt = Number.NEGATIVE_INFINITY;
   #fullRequests = 0;
   /** The streams that are left out and still have rows, each with the time of that, oldest first. */
   readonly #paused = new Map<PartitionStream, number>();
@@ -86,7 +88,8 @@ export class Streams {
     if (wasPaused) {
       this.namedCount++;
       this.#paused.delete(stream);
-      if (hasMoved || stream.state.is !== 'forwarded') stream.state = locating();
+      stream.state =
+        !hasMoved && stream.state.is === 'forwarded' ? { ...stream.state, isAnswered: false } : locating();
       stream.reported = null;
       this.#file(stream);
     } else if (hasMoved) {
@@ -103,7 +106,8 @@ export class Streams {
     this.namedCount--;
     stream.namedIn = null;
     this.troubled.delete(stream);
-    if (stream.rows) this.#paused.set(stream, this.clock.now());
+    this.lastPausedAt = this.clock.now();
+    if (stream.rows) this.#paused.set(stream, this.lastPausedAt);
   }
 
   /** Rests the streams that have been left out since that time. */

@@ -56,6 +56,7 @@ export class SaslRelay {
   async handshake({ apiVersion, correlationId }: RequestHeader, frame: Buffer): Promise<Response> {
     const { mechanism } = decodeRequest(SaslHandshake, frame);
     const rounds = ROUNDS.get(mechanism);
+    await this.upstream.settled(); // A broker hangs up on any other request in the middle of a login.
     this.authorizer.forget();
     const response =
       apiVersion === 0 && rounds === undefined

@@ -29,6 +29,7 @@ export class Upstream {
   /** The client's own id, so that the broker's quotas and logs see it on the requests that we rebuild. */
   clientId: string | null = null;
   #correlationId = 0;
+  #lastOwnRequest: Promise<unknown> | null = null;
 
   constructor(
     readonly connection: KafkaConnection,
@@ -52,6 +53,15 @@ export class Upstream {
     if (this.connection.isClosed) brokerFailure(await this.connection.closed);
   }
 
+  /** Resolves once our own requests, and those that follow from their answers, have been answered. */
+  async settled(): Promise<void> {
+    for (let last = this.#lastOwnRequest; last; last = this.#lastOwnRequest) {
+      this.#lastOwnRequest = null;
+      await last;
+      await new Promise((resolve) => setImmediate(resolve));
+    }
+  }
+
   /** Resolves once all that was sent has left the process. */
   flushed(): Promise<void> {
     return this.#write(NOTHING);
@@ -66,7 +76,12 @@ export class Upstream {
   ): Promise<Reply<ResponseOf<A>>> {
     this.#correlationId = (this.#correlationId + 1) & 0x7fffffff;
     const header = { apiVersion, correlationId: this.#correlationId, clientId: this.clientId };
-    const reply = await this.#exchange(encodeRequest(api, header, body), timeoutMs, reserve);
+    const exchange = this.#exchange(encodeRequest(api, header, body), timeoutMs, reserve);
+    this.#lastOwnRequest = exchange.then(
+      () => {},
+      () => {},
+    );
+    const reply = await exchange;
     return { ...reply, body: decodeReply(api, apiVersion, reply) };
   }
 

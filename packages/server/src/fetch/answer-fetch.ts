@@ -54,7 +54,7 @@ export async function answerFetch(client: Client, header: RequestHeader, frame: 
     if (stop.aborted) session.stop();
     session.noteWaiting();
     answer = await collected;
-    const responses = listPartitions(admitted, answer, by);
+    const responses = listPartitions(admitted, answer, by, apiVersion);
     await client.upstream.checkOpen();
     const [waiting] = streams.in.reading;
     const throttledMs = charge(client, account, answer, waiting?.topic.grant?.name);
@@ -103,7 +103,7 @@ function termsOf(
   const isClosing = session.streams.namedCount === 0 && id === 0;
   return {
     minBytes: Math.max(1, minBytes),
-    maxBytes: Math.min(maxBytes, pace.maxBytesFor(minBytes)),
+    maxBytes: Math.min(maxBytes, pace.maxBytesFor(minBytes, now)),
     askedBytes: maxBytes,
     waitUntil: isClosing ? now : minBytes > 0 ? deadline : now + SHORTEST_WAIT_MS,
     deadline,
@@ -114,7 +114,7 @@ function termsOf(
 function releaseOf({ server: { clock }, pace }: Client, answer: Answer): () => void {
   const answeredAt = clock.now();
   return () => {
-    pace.noteWrite(answer.bytes, clock.now() - answeredAt);
+    pace.noteWrite(answer.bytes, answeredAt, clock.now());
     answer.release();
   };
 }

@@ -1,4 +1,4 @@
-import { ErrorCode, Fetch, type RequestOf } from '@hedgerow/protocol';
+import { ErrorCode, Fetch, MAX_TOPIC_NAME_LENGTH, type RequestOf } from '@hedgerow/protocol';
 import {
   type BrokerPort,
   type FetchSession,
@@ -6,6 +6,7 @@ import {
   type PartitionStream,
   type TopicsBy,
 } from '@hedgerow/reader';
+import { HangUp } from '../hang-up.js';
 import { tooManyPartitions } from '../partition-limit.js';
 import type { Tenant } from '../partition-room.js';
 import type { SharedContext } from '../shared-context.js';
@@ -176,5 +177,7 @@ export class ClientSession implements Tenant {
 }
 
 function keyOf(by: TopicsBy, { topic, topicId }: Readonly<{ topic: string; topicId: string }>): string {
+  if (topic.length > MAX_TOPIC_NAME_LENGTH)
+    throw new HangUp('limit', `A topic's name has at most ${MAX_TOPIC_NAME_LENGTH} characters`);
   return by === 'name' ? topic : topicId;
 }

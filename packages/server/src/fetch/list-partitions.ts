@@ -1,4 +1,4 @@
-import type { Fetch, ResponseInputOf } from '@hedgerow/protocol';
+import { ErrorCode, type Fetch, type ResponseInputOf } from '@hedgerow/protocol';
 import {
   type Answer,
   type Bounds,
@@ -12,8 +12,16 @@ import type { Admitted } from './client-session.js';
 type Topics = ResponseInputOf<typeof Fetch>['responses'];
 type Entry = Topics[number]['partitions'][number];
 
+/** KIP-112. */
+const FIRST_VERSION_WITH_STORAGE_ERROR = 6;
+
 /** A full response lists every partition asked for. An incremental one lists those with news (KIP-227). */
-export function listPartitions({ session, named }: Admitted, { deliveries }: Answer, by: TopicsBy): Topics {
+export function listPartitions(
+  { session, named }: Admitted,
+  { deliveries }: Answer,
+  by: TopicsBy,
+  version: number,
+): Topics {
   const { forClient } = session.streams;
   const entries: Readonly<{ stream: PartitionStream; entry: Entry }>[] = [];
   for (const stream of deliveries.keys()) forClient.add(stream);
@@ -23,7 +31,10 @@ export function listPartitions({ session, named }: Admitted, { deliveries }: Ans
     if (delivery) {
       const { highWatermark, lastStableOffset = -1n, logStartOffset = -1n } = delivery;
       stream.reported = { highWatermark, lastStableOffset, logStartOffset };
-      entries.push({ stream, entry: { ...delivery, partitionIndex } });
+      const isTooNew =
+        version < FIRST_VERSION_WITH_STORAGE_ERROR && delivery.errorCode === ErrorCode.KAFKA_STORAGE_ERROR;
+      const errorCode = isTooNew ? ErrorCode.NOT_LEADER_OR_FOLLOWER : delivery.errorCode;
+      entries.push({ stream, entry: { ...delivery, partitionIndex, errorCode } });
       continue;
     }
     const bounds = session.boundsOf(stream);

@@ -166,12 +166,14 @@ describe('a quota', () => {
   });
 });
 
-it('asks the broker for less at a time once a client has been slow to read', async () => {
-  const { fetch, broker, client } = rig();
-  client.socket.peer.bytesPerMs = 300;
-  broker.fetched = () => ({ highWatermark: 1n, records: [batchOf(['a'.repeat(900_000)])] });
+it('asks the broker for more at a time for a quick client, and for less once it has been slow to read', async () => {
+  const { fetch, broker, client, memory } = rig();
+  memory.resize(256 * 2 ** 20);
+  broker.fetched = () => ({ highWatermark: 1n, records: [Buffer.alloc(2 ** 20)] });
+  await fetch({ classic: [0] });
+  client.socket.peer.bytesPerMs = 1.2 * 1024;
   for (const _ of [1, 2]) await fetch({ classic: [0] });
-  expect(broker.seen('Fetch').map(({ body }) => body.maxBytes / 1024)).toEqual([1024, 256]);
+  expect(broker.seen('Fetch').map(({ body }) => Math.round(body.maxBytes / 1024))).toEqual([1024, 4096, 300]);
 });
 
 it('passes a producer’s large request while consumers hold all memory and queue for more', async () => {
