@@ -52,6 +52,8 @@ export class Pass {
     private readonly checker: Checker,
     log: Log,
     private readonly offsets: Map<number, number>,
+    /** Partitions of a re-created topic, of which this connection may be told once that it is out of range. */
+    private readonly unwarned = new Set<number>(),
   ) {
     this.reading = new Reading(checker, 'a plain client', log);
   }
@@ -97,7 +99,7 @@ export class Pass {
     const { log } = this.reading;
     const offset = this.offsets.get(partition) ?? 0;
     if (errorCode === ErrorCode.OFFSET_OUT_OF_RANGE) {
-      this.reading.outOfRange(partition, offset);
+      if (!this.unwarned.delete(partition)) this.reading.outOfRange(partition, offset);
       this.offsets.set(partition, log.partition(partition).firstKept(offset));
     } else if (errorCode === ErrorCode.NONE) {
       const bytes = Buffer.concat(records);

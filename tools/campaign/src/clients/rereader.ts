@@ -14,10 +14,13 @@ export function startRereader(stage: Stage, currentLog: () => Log): Actor {
   const name = `rereader of ${currentLog().topic}`;
   const random = new Random(stage.seed, name);
   const wire = new Wire(stage.nextPort());
+  let log = currentLog();
+  let unwarned = new Set<number>();
   const step = async (stop: AbortSignal): Promise<void> => {
-    const log = currentLog();
+    if (log !== currentLog()) unwarned = new Set(PARTITIONS);
+    log = currentLog();
     const earliest = await wire.earliest(log.topic);
-    const pass = new Pass(wire, stage.checker, log, earliest);
+    const pass = new Pass(wire, stage.checker, log, earliest, unwarned);
     for (const [partition, offset] of earliest) {
       const { end } = log.partition(partition);
       if (offset < end && random.share() < 0.7) pass.seek(partition, random.between(offset, end));

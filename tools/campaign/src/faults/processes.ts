@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ErrorCode, OffsetCommit } from '@hedgerow/protocol';
+import { reasonOf } from '@hedgerow/runtime';
 import { eventually, type Service } from '@hedgerow/testkit/services';
 import type { Checker } from '../checker.js';
 import { PATIENCE_MS, withWire } from '../clients/wire.js';
@@ -31,6 +32,19 @@ const kill: Upset = async (service, { rig, stage }) => {
   await service.kill();
   await service.restart();
 };
+
+/** A store that denies a writer, or says that the archive is not there, rightly stops a start. A supervisor tries again. */
+const killAndSupervise =
+  (excusedWhen: RegExp): Upset =>
+  async (service, { rig, stage }) => {
+    checkAlive(rig, stage.checker);
+    await service.kill();
+    const isExcused = (error: unknown): false => {
+      if (!excusedWhen.test(reasonOf(error))) stage.checker.fail('died', reasonOf(error));
+      return false;
+    };
+    await eventually(() => service.restart().then(() => true, isExcused), PATIENCE_MS);
+  };
 
 /**
  * After a kill, Kafka 4.1 now and then loads its group coordinator without its log, and then fails every group until
@@ -86,7 +100,7 @@ function upsetting(part: 'postgres' | 'redis', upset: Upset): Pick<Fault, 'needs
   };
 }
 
-function killing(name: string, upset: Upset = kill): Pick<Fault, 'name' | 'strikes' | 'inject'> {
+function killing(name: string, upset: Upset): Pick<Fault, 'name' | 'strikes' | 'inject'> {
   return {
     name: `${name}: kill -9`,
     strikes: 'processes',
@@ -103,8 +117,13 @@ export const PROCESS_FAULTS: readonly Fault[] = [
   { name: 'PostgreSQL: freeze', takesMs: 2800, ...upsetting('postgres', freezeFor(2000, 3200)) },
   { name: 'Redis: restart', takesMs: 1000, ...upsetting('redis', restart) },
   { name: 'Redis: freeze', takesMs: 1200, ...upsetting('redis', freezeFor(500, 1500)) },
-  { ...killing('reader'), takesMs: 2500, hidesLeaks: true },
-  { ...killing('archiver'), takesMs: 1500, needs: 'archive', hidesLeaks: true },
+  { ...killing('reader', killAndSupervise(/is not in the store/)), takesMs: 2500, hidesLeaks: true },
+  {
+    ...killing('archiver', killAndSupervise(/store|S3|bucket/)),
+    takesMs: 1500,
+    needs: 'archive',
+    hidesLeaks: true,
+  },
   GAP_FAULT,
   { ...killing('broker', killBroker), takesMs: 15_000, needs: 'archive' },
   {
