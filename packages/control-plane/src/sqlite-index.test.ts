@@ -4,6 +4,8 @@ import { join } from 'node:path';
 import { silentLogger, systemClock } from '@hedgerow/runtime';
 import Libsql from 'libsql';
 import { openBatchIndex, openOwnIndex } from './index.js';
+import { SqlArchiveIndex } from './own/archives/sql-archive-index.js';
+import { openSqlite } from './sql/sqlite.js';
 import { describeOwnIndex } from './testing/index-contract.js';
 
 const root = mkdtempSync(join(tmpdir(), 'hedgerow-index-'));
@@ -29,5 +31,20 @@ describe('the index on SQLite', () => {
     await expect(openOwnIndex({ kind: 'sqlite', path }, dependencies)).rejects.toThrow(
       /notes.txt.*not a database/,
     );
+  });
+
+  it('looks up an archive’s objects and partitions by key, however many there are', async () => {
+    const settings = fresh();
+    await (await openOwnIndex(settings, dependencies)).close();
+    const database = await openSqlite(settings.path, systemClock);
+    const outermost: unknown[] = [];
+    const query = async (sql) => {
+      outermost.push((await database.query(`EXPLAIN QUERY PLAN ${sql}`))[0][3]);
+      return [];
+    };
+    const archives = new SqlArchiveIndex({ ...database, query }, systemClock);
+    await Promise.all([archives.objects([]), archives.rowsIn([]), archives.claims([]), archives.list([])]);
+    expect(outermost).toEqual(Array(5).fill(expect.stringMatching(/^SCAN json_each/)));
+    await database.close();
   });
 });

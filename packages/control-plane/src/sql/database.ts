@@ -36,6 +36,8 @@ export interface Dialect {
   selectRows(columns: Columns): string;
   /** Must be the statement's only parameters. */
   bindRows(columns: Columns, rows: readonly Row[]): Parameter[];
+  /** Joins a `firstRow` to the rows on its left. After a plain JOIN, a WHERE can make SQLite scan the table first. */
+  readonly probeJoin: string;
   /** The right side of a join that finds one row of `table` by an index probe, whatever the statistics say. */
   firstRow(table: string, alias: string, condition: string): string;
 }

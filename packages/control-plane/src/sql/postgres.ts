@@ -7,6 +7,7 @@ import { Slots } from './slots.js';
 
 const dialect: Dialect = {
   uuidType: 'uuid',
+  probeJoin: 'JOIN',
   generatedKey: 'bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY',
   selectRows(columns: Columns): string {
     const names = Object.keys(columns).join(', ');

@@ -20,6 +20,7 @@ const jsonOf = (value: Scalar): string => (typeof value === 'string' ? JSON.stri
 
 const dialect: Dialect = {
   uuidType: 'text',
+  probeJoin: 'CROSS JOIN',
   generatedKey: 'integer PRIMARY KEY',
   selectRows(columns: Columns): string {
     const fields = Object.keys(columns).map((name, position) => `value ->> ${position} AS ${name}`);

@@ -57,7 +57,7 @@ export async function readArchives(
 ): Promise<Archive[]> {
   const asked = `(${dialect.selectRows(PARTITION_COLUMNS)}) w`;
   const logs = partitions
-    ? `${asked} JOIN ${dialect.firstRow('logs', 'l', 'topic_id = w.topic_id AND partition = w.partition')}`
+    ? `${asked} ${dialect.probeJoin} ${dialect.firstRow('logs', 'l', 'topic_id = w.topic_id AND partition = w.partition')}`
     : 'logs l';
   const distinct =
     partitions && new Map(partitions.map((id) => [partitionKey(id), [id.topicId, id.partition]]));
@@ -69,7 +69,7 @@ export async function readArchives(
   );
   const gapRows = await database.query(
     `SELECT g.topic_id, g.partition, g.start_offset, g.end_offset, g.accepted
-     FROM ${logs} JOIN gaps g ON g.topic_id = l.topic_id AND g.partition = l.partition ORDER BY g.start_offset`,
+     FROM ${logs} CROSS JOIN gaps g WHERE g.topic_id = l.topic_id AND g.partition = l.partition ORDER BY g.start_offset`,
     parameters,
   );
   const gaps = new Map<string, Gap[]>();

@@ -72,7 +72,7 @@ export class SqlArchiveIndex implements ArchiveIndex {
     private readonly clock: Clock,
   ) {
     const { dialect } = database;
-    this.#filesByKey = `(${dialect.selectRows(KEY_COLUMNS)}) w JOIN ${dialect.firstRow('files', 'f', 'object_key = w.object_key')}`;
+    this.#filesByKey = `(${dialect.selectRows(KEY_COLUMNS)}) w ${dialect.probeJoin} ${dialect.firstRow('files', 'f', 'object_key = w.object_key')}`;
   }
 
   binding(): Promise<Binding> {
