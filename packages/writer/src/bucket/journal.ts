@@ -1,6 +1,13 @@
 import { randomUUID } from 'node:crypto';
-import type { ArchiveChange, ArchiveIndex, JournalEntry, JournalHead } from '@hedgerow/control-plane';
+import type {
+  ArchiveChange,
+  ArchiveIndex,
+  JournalEntry,
+  JournalHead,
+  Section,
+} from '@hedgerow/control-plane';
 import type { Clock } from '@hedgerow/runtime';
+import { nextStep } from '../next-step.js';
 import type { Bucket } from './bucket.js';
 import { ArchiveRefusal } from './documents.js';
 import { checkpointKey, entriesUnder, entryKey, objectsUnder, positionOf } from './keys.js';
@@ -11,6 +18,12 @@ const CONFIRMED_FOR_MS = 10 * 60_000;
 
 /** What to record, and what to tell the caller. */
 export type Decision<Result> = Readonly<{ changes: readonly ArchiveChange[]; result: Result }>;
+
+const rowsIn = (entries: readonly JournalEntry[]): number =>
+  entries
+    .flatMap(({ changes }) => changes)
+    .flatMap((change): readonly Section[] => ('sections' in change ? change.sections : []))
+    .reduce((count, { rows }) => count + rows.length, 0);
 
 const lost = (position: number): Error =>
   new ArchiveRefusal(
@@ -86,10 +99,11 @@ export class Journal {
   /** Reads every entry from there to the index's head. */
   async requireEntriesAfter(position: number): Promise<void> {
     const head = await this.head();
-    for (let at = position; at < head.position; at += MAX_READS_AT_ONCE) {
-      const count = Math.min(MAX_READS_AT_ONCE, head.position - at);
-      const { length } = await this.#entriesAfter(at, count);
-      if (length < count) throw lost(at + length + 1);
+    for (let at = position, count = 1; at < head.position; ) {
+      const entries = await this.#entriesAfter(at, count);
+      at += entries.length;
+      if (entries.length < count) throw lost(at + 1);
+      count = Math.min(nextStep(count, rowsIn(entries), MAX_READS_AT_ONCE), head.position - at);
     }
   }
 
@@ -135,7 +149,7 @@ export class Journal {
       const entries = await reading;
       position += entries.length;
       const more = entries.length === count;
-      count = Math.min(count * 4, MAX_READS_AT_ONCE);
+      count = nextStep(count, rowsIn(entries), MAX_READS_AT_ONCE);
       if (more) reading = this.#entriesAfter(position, count);
       reading.catch(() => {}); // Awaited in the next round.
       if (entries.length > 0) await this.index.apply(entries);

@@ -15,15 +15,20 @@ import { isMissing } from '../bucket/bucket.js';
 import { type FilledSection, objectParts } from '../bucket/description.js';
 import { groupBy } from '../group-by.js';
 import { inParallel } from '../in-parallel.js';
+import { nextStep } from '../next-step.js';
 import { ObjectPipeline, type UploadSettings } from '../object-pipeline.js';
 import { dueMerges } from './due-merges.js';
 import { isFineAsItIs, joinRows, type Move, packRows, planReads, type SourceRead } from './merge-plan.js';
 
 const MAX_SOURCE_ROWS = 50_000;
 const MAX_SOURCE_BYTES = 2 * 1024 ** 3;
-const OBJECTS_PER_QUERY = 100;
+const MAX_OBJECTS_PER_QUERY = 500;
 const MAX_OBJECT_BYTES = 32 * 1024 * 1024;
-const READS_AT_ONCE = 32;
+/** One object's upload then overlaps the reads for the next. */
+const OBJECTS_AT_ONCE = 4;
+/** Fetches from the broker take up to a half. */
+const BUDGET_SHARE = 0.25;
+const READS_AT_ONCE = 48;
 
 export type MergerContext = Pick<
   ArchiveContext,
@@ -35,6 +40,7 @@ type Round = Readonly<{
   sources: ReadonlyMap<string, ArchiveObject>;
   /** As they were when the rows were listed, with the revisions that this round has given them since. */
   archives: Map<string, Archive>;
+  readsAtOnce: number;
   signal: AbortSignal;
 }>;
 
@@ -74,12 +80,12 @@ export class Merger {
     let bytes = 0;
     const isFull = (): boolean =>
       sources.size > 1 && (rows.length >= MAX_SOURCE_ROWS || bytes >= MAX_SOURCE_BYTES);
-    for (let from = 0; from < candidates.length && !isFull(); from += OBJECTS_PER_QUERY) {
-      const objects = candidates.slice(from, from + OBJECTS_PER_QUERY);
-      const rowsOf = groupBy(
-        await journal.index.rowsIn(objects.map(({ key }) => key)),
-        (row) => row.objectKey,
-      );
+    for (let from = 0, step = 1; from < candidates.length && !isFull(); ) {
+      const objects = candidates.slice(from, from + step);
+      const found = await journal.index.rowsIn(objects.map(({ key }) => key));
+      const rowsOf = groupBy(found, ({ objectKey }) => objectKey);
+      from += step;
+      step = nextStep(step, found.length, MAX_OBJECTS_PER_QUERY);
       for (const object of objects) {
         const own = (rowsOf.get(object.key) ?? []).filter(isLive);
         if (isFineAsItIs(object, own)) fine.push(object.key);
@@ -93,10 +99,17 @@ export class Merger {
     if (fine.length > 0) await journal.index.settle(fine);
     const damagedBefore = this.#damaged.size;
     let written = 0;
-    for (const packed of packRows(rows, Math.min(MAX_OBJECT_BYTES, budget.limitBytes / 4))) {
-      signal.throwIfAborted();
-      if (await this.#writeObject(packed, { merges, sources, archives, signal })) written++;
-    }
+    const objectBytes = Math.min(MAX_OBJECT_BYTES, budget.limitBytes * (BUDGET_SHARE / 2));
+    const packs = packRows(rows, objectBytes);
+    const width = Math.min(
+      packs.length,
+      OBJECTS_AT_ONCE,
+      Math.floor((budget.limitBytes * BUDGET_SHARE) / objectBytes),
+    );
+    const round = { merges, sources, archives, signal, readsAtOnce: Math.ceil(READS_AT_ONCE / width) };
+    await inParallel(packs, width, async (packed) => {
+      if (await this.#writeObject(packed, round)) written++;
+    });
     return written > 0 || fine.length > 0 || this.#damaged.size > damagedBefore;
   }
 
@@ -110,7 +123,7 @@ export class Merger {
     await budget.reserve(size, round.signal);
     const bytes = Buffer.allocUnsafeSlow(size);
     try {
-      await inParallel(planReads(moves), READS_AT_ONCE, (read) => this.#copy(read, bytes, round.signal));
+      await inParallel(planReads(moves), round.readsAtOnce, (read) => this.#copy(read, bytes, round.signal));
       const sound = moves.filter(({ row }) => !this.#damaged.has(row.objectKey));
       const sections = layOut(sound, bytes, round.archives);
       if (sections.length === 0) return false;

@@ -9,8 +9,9 @@ import type { Journal } from '../bucket/journal.js';
 import { objectsUnder } from '../bucket/keys.js';
 import { groupBy } from '../group-by.js';
 import { inParallel } from '../in-parallel.js';
+import { nextStep } from '../next-step.js';
 
-const OBJECTS_PER_STEP = 256;
+const MAX_OBJECTS_PER_STEP = 256;
 const READS_AT_ONCE = 32;
 
 export type Flaw = Readonly<{ problem: string; objectKey?: string; rows: readonly LocatedRow[] }>;
@@ -105,8 +106,9 @@ export async function verifyArchive(
   };
   const { archives } = await index.snapshot();
   const sizes = new Map<string, number>();
+  let step = 1;
   for (let after: string | undefined = ''; after !== undefined; ) {
-    const objects = await index.objectsAfter(after, OBJECTS_PER_STEP);
+    const objects = await index.objectsAfter(after, step);
     const rows = await index.rowsIn(objects.map(({ key }) => key));
     const rowsOf = groupBy(rows, ({ objectKey }) => objectKey);
     const flaws: Flaw[] = [];
@@ -125,6 +127,7 @@ export async function verifyArchive(
     total.objects += objects.length;
     total.rows += rows.length;
     onProgress?.({ ...total });
+    step = nextStep(step, rows.length, MAX_OBJECTS_PER_STEP);
     after = objects.at(-1)?.key;
   }
   for (const flaw of await lostRows(journal, archives, sizes)) report(flaw);
