@@ -45,7 +45,10 @@ describeWith(
         startMinio(),
       ]);
       database = await postgres.createDatabase();
-      properties = archiveProperties(kafka.bootstrap, database, minio.properties);
+      properties = {
+        ...archiveProperties(kafka.bootstrap, database, minio.properties),
+        'reader.archive.gaps': 'skip',
+      };
       ({ archiver, reader } = await startArchiveAndReader(properties));
     }, 240_000);
 
