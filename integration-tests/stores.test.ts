@@ -1,7 +1,11 @@
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { createServer } from 'node:tls';
 import { ContainerClient, ContainerSASPermissions } from '@azure/storage-blob';
 import {
   type Azurite,
+  createCertificates,
   describeWith,
   type Minio,
   type ObjectStoreService,
@@ -60,6 +64,33 @@ describeWith(['minio'], 'the S3 store on MinIO', () => {
   });
 
   it('works with checksums on', () => expectRoundTrip(settings({ verifyChecksums: true })));
+
+  it('has an unsigned upload over TLS accepted, and refused if it was damaged beyond the TLS', async () => {
+    const { key, cert } = (await createCertificates()).server;
+    const { hostname, port } = new URL(minio.endpoint);
+    const proxy = createServer({ key, cert }, (client) => {
+      const upstream = connect(port, hostname).on('error', () => client.destroy());
+      client.on('data', (bytes) =>
+        upstream.write(bytes.toString('latin1').replace('fragile', 'damaged'), 'latin1'),
+      );
+      client.on('error', () => {}).on('close', () => upstream.destroy());
+      upstream.pipe(client);
+    });
+    await once(proxy.listen(0, '127.0.0.1'), 'listening');
+    const endpoint = `https://127.0.0.1:${proxy.address().port}`;
+    const secure = settings({ endpoint, verifyCertificate: false, verifyChecksums: true });
+    try {
+      await expectRoundTrip(secure);
+      await using(secure, async (store) => {
+        await expect(store.write('hurt', [Buffer.from('fragile')], never)).rejects.toMatchObject({
+          kind: 'transient',
+        });
+        await expect(readAll(store, 'hurt', 0, 1)).rejects.toMatchObject({ kind: 'missing' });
+      });
+    } finally {
+      proxy.close();
+    }
+  });
 });
 
 describeWith(['fake-gcs'], 'the GCS store on fake-gcs-server', () => {

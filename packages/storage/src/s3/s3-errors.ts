@@ -60,6 +60,7 @@ export function describeS3({ bucket, region, credentials }: S3Settings, bucketRe
       RequestTimeTooSkewed: ['transient', "this machine's clock is wrong"],
       RequestTimeout: ['transient', 'the upload was too slow'],
       BadDigest: ['transient', 'the upload was damaged on its way'],
+      XAmzContentChecksumMismatch: ['transient', 'the upload was damaged on its way'],
       XAmzContentSHA256Mismatch: ['transient', 'the upload was damaged on its way'],
       TemporaryRedirect: ['transient', 'a new bucket is not yet known to DNS'],
     },
