@@ -61,7 +61,7 @@ describeWith(
     };
 
     it.concurrent.each(['directory', 's3', 'gcs', 'azure'])(
-      'show, trim, verify and move an archive on the %s store',
+      'show, trim, verify, move and replay an archive on the %s store',
       (kind) =>
         withSite(`on-${kind}`, { ...stores[kind]?.properties }, async (site) => {
           const topic = `--topic=${site.topic}`;
@@ -103,6 +103,8 @@ describeWith(
           const reader = await site.start('serve', moved);
           expect(await site.fetch(reader, 14)).toMatchObject(OUT_OF_RANGE);
           expect(await site.read(reader, 15, 60)).toEqual([...site.values(15, 40), ...site.values(50, 60)]);
+          const replay = await site.start('replay');
+          expect(await site.read(replay, 15, 40)).toEqual(site.values(15, 40));
         }),
       180_000,
     );

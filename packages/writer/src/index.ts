@@ -21,6 +21,7 @@ export { HEARTBEAT_MS } from './archive/reporter.js';
 export { Roster } from './archive/roster.js';
 export { surveyTopics } from './archive/selection.js';
 export { Bucket } from './bucket/bucket.js';
+export { DamageError } from './bucket/damage.js';
 export { ArchiveRefusal } from './bucket/documents.js';
 export type { Journal } from './bucket/journal.js';
 export { type LoadedArchive, loadArchive, reindex } from './bucket/load-archive.js';

@@ -7,6 +7,7 @@ import {
   archiverAccess,
   Bucket,
   Cluster,
+  DamageError,
   ProgressGroup,
   requireCurrentIndex,
   requireMarker,
@@ -117,9 +118,9 @@ export async function checkPairing(context: CommandContext): Promise<Finding[]> 
     return detail === null ? [] : [{ subject, status: 'failed', detail }];
   } catch (error) {
     // The checks of the index, the store and the broker report what cannot be reached.
-    const isOurs =
+    const isDenied =
       error instanceof StoreError && error.kind === 'denied' && context.config.archive.topics.length > 0;
     const detail = `Cannot tell whether the store belongs to the index: ${reasonOf(error)}`;
-    return isOurs ? [{ subject, status: 'warning', detail }] : [];
+    return isDenied || error instanceof DamageError ? [{ subject, status: 'warning', detail }] : [];
   }
 }

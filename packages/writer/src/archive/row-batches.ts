@@ -1,6 +1,7 @@
 import type { ArchivedRow, LastBatch, LocatedRow } from '@hedgerow/control-plane';
 import * as batch from '@hedgerow/protocol';
 import type { Bucket } from '../bucket/bucket.js';
+import { DamageError, rereading } from '../bucket/damage.js';
 
 /** Set by compaction on a batch whose tombstones it has seen (KIP-534). */
 const DELETE_HORIZON = 0x40;
@@ -72,11 +73,13 @@ export function partOfRow(row: ArchivedRow, bytes: Buffer, batches: readonly Bat
   };
 }
 
-export async function readRow(bucket: Bucket, row: LocatedRow): Promise<Buffer> {
-  const bytes = await bucket.read(row.objectKey, {
-    start: row.byteOffset,
-    end: row.byteOffset + row.byteSize,
+export function readRow(bucket: Bucket, row: LocatedRow): Promise<Buffer> {
+  return rereading(async () => {
+    const bytes = await bucket.read(row.objectKey, {
+      start: row.byteOffset,
+      end: row.byteOffset + row.byteSize,
+    });
+    if (batch.crc32c(bytes) === row.verbatimCrc) return bytes;
+    throw new DamageError(`The archived offsets ${row.baseOffset} to ${row.lastOffset} fail their checksum`);
   });
-  if (batch.crc32c(bytes) === row.verbatimCrc) return bytes;
-  throw new Error(`The archived offsets ${row.baseOffset} to ${row.lastOffset} fail their checksum`);
 }

@@ -1,5 +1,6 @@
 import { type Clock, DeadlineError, sleep, withDeadline } from '@hedgerow/runtime';
 import { type ByteRange, type ListedObject, type ObjectStore, StoreError } from '@hedgerow/storage';
+import { rereading } from './damage.js';
 import { decodeDocument, encodeDocument, MAX_DOCUMENT_BYTES } from './documents.js';
 
 const ATTEMPTS = 3;
@@ -30,8 +31,10 @@ export class Bucket {
   /** `null` if there is no such document. */
   async get<Content>(key: string): Promise<Content | null> {
     try {
-      const bytes = await this.#call(0, (signal) => this.#store.readWhole(key, MAX_DOCUMENT_BYTES, signal));
-      return decodeDocument<Content>(bytes, key.split('/').slice(-2).join('/'));
+      return await rereading(async () => {
+        const bytes = await this.#call(0, (signal) => this.#store.readWhole(key, MAX_DOCUMENT_BYTES, signal));
+        return decodeDocument<Content>(bytes, key.split('/').slice(-2).join('/'));
+      });
     } catch (error) {
       if (isMissing(error)) return null;
       throw error;

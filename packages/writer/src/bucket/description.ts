@@ -1,7 +1,8 @@
 import type { ArchivedPartition, ArchivedRow, UploadedObject } from '@hedgerow/control-plane';
 import { baseOffset, forEachBatch, leaderEpoch } from '@hedgerow/protocol';
 import type { Bucket } from './bucket.js';
-import { ArchiveRefusal, decodeDocument, encodeDocument } from './documents.js';
+import { DamageError } from './damage.js';
+import { decodeDocument, encodeDocument } from './documents.js';
 
 const MAGIC = 'HDGR';
 /** The description's length, then the magic. */
@@ -48,7 +49,7 @@ export async function readDescription(bucket: Bucket, { key, size }: UploadedObj
   let tail = await tailOf(FIRST_READ_BYTES);
   const length = tail.readUInt32BE(tail.length - FOOTER_BYTES) + FOOTER_BYTES;
   if (tail.toString('latin1', tail.length - MAGIC.length) !== MAGIC || length > size) {
-    throw new ArchiveRefusal('The object does not end with a description');
+    throw new DamageError('The object does not end with a description');
   }
   if (length > tail.length) tail = await tailOf(length);
   return decodeDocument(tail.subarray(-length, -FOOTER_BYTES), "The object's description");

@@ -1,4 +1,5 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
+import { DamageError } from './damage.js';
 
 /** The store and the index don't allow this, and trying again won't help. The message gives the remedy. */
 export class ArchiveRefusal extends Error {
@@ -33,9 +34,7 @@ export function decodeDocument<Content>(bytes: Buffer, what: string): Content {
   try {
     document = JSON.parse(gunzipSync(bytes, { maxOutputLength: MAX_DOCUMENT_BYTES }).toString());
   } catch {
-    throw new ArchiveRefusal(
-      `${what} is damaged. Restore it from a copy or an earlier version of the bucket`,
-    );
+    throw new DamageError(`${what} is damaged. Restore it from a copy or an earlier version of the bucket`);
   }
   if (document.format !== FORMAT) {
     throw new ArchiveRefusal(

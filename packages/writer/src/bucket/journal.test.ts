@@ -92,6 +92,11 @@ it.each([
   expect(await bench.rowsOf(bench.log)).toHaveLength(1);
 });
 
+it('reads a document again that was damaged on the way', async () => {
+  jest.spyOn(bench.store, 'readWhole').mockResolvedValueOnce(Buffer.from('garbled'));
+  expect((await openJournal(bench)).archiveId).toBe(bench.index.id);
+});
+
 it('refuses a store that ignores the condition on a write', async () => {
   bench.store.objects.clear();
   jest

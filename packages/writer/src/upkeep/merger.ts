@@ -12,6 +12,7 @@ import { idOf } from '../archive/edits.js';
 import { batchesIn, partOfRow } from '../archive/row-batches.js';
 import { byPartition } from '../archive/selection.js';
 import { isMissing } from '../bucket/bucket.js';
+import { DamageError, rereading } from '../bucket/damage.js';
 import { type FilledSection, objectParts } from '../bucket/description.js';
 import { groupBy } from '../group-by.js';
 import { inParallel } from '../in-parallel.js';
@@ -147,7 +148,7 @@ export class Merger {
   async #copy({ key, range, moves }: SourceRead, bytes: Buffer, signal: AbortSignal): Promise<void> {
     const { journal, logger } = this.context;
     signal.throwIfAborted();
-    try {
+    const read = async (): Promise<void> => {
       await journal.bucket.scan(key, range, (chunk, at) => {
         for (const { row, to } of moves) {
           const start = Math.max(at, row.byteOffset);
@@ -155,10 +156,14 @@ export class Merger {
           if (start < end) bytes.set(chunk.subarray(start - at, end - at), to + start - row.byteOffset);
         }
       });
-      if (moves.every(({ row, to }) => crc32c(bytes.subarray(to, to + row.byteSize)) === row.verbatimCrc))
-        return;
+      const isSound = ({ row, to }: Move): boolean =>
+        crc32c(bytes.subarray(to, to + row.byteSize)) === row.verbatimCrc;
+      if (!moves.every(isSound)) throw new DamageError('A row fails its checksum');
+    };
+    try {
+      return await rereading(read);
     } catch (error) {
-      if (!isMissing(error)) throw error;
+      if (!isMissing(error) && !(error instanceof DamageError)) throw error;
     }
     this.#damaged.add(key);
     await journal.catchUp();

@@ -4,6 +4,7 @@ import { isPlaceholder } from '../archive/edits.js';
 import { readRow } from '../archive/row-batches.js';
 import { isMissing } from '../bucket/bucket.js';
 import { newestCheckpoint, storedPages } from '../bucket/checkpoint.js';
+import { rereading } from '../bucket/damage.js';
 import { type Description, readDescription } from '../bucket/description.js';
 import type { Journal } from '../bucket/journal.js';
 import { objectsUnder } from '../bucket/keys.js';
@@ -57,7 +58,7 @@ async function flawsIn(
   });
   try {
     if (objectKey.startsWith(objectsUnder(journal.root))) {
-      const description = await readDescription(journal.bucket, object);
+      const description = await rereading(() => readDescription(journal.bucket, object));
       const strangers = rows.filter((row) => !describes(description, row));
       if (strangers.length > 0)
         return [flaw('The object describes other records than the index does', strangers)];
