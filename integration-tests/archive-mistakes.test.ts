@@ -149,10 +149,13 @@ describeWith(
         await site.succeed(['trim', '--topic=restored', '--partition=0', '--offset=35']);
         await archiver.stop();
 
-        await site.start('archive', { ...backup, ...cleaning });
+        await eventually(async () =>
+          /FAILED +archive +The index is behind/.test((await site.run(['check'], backup)).stdout),
+        );
         const reader = await site.start('serve', backup);
         expect(await site.fetch(reader, 10)).toMatchObject(OUT_OF_RANGE);
         expect(await site.read(reader, 35, 80)).toEqual(site.values(35, 80));
+        await site.start('archive', { ...backup, ...cleaning });
         await site.succeed(['verify', '--checksums'], backup);
       },
     );

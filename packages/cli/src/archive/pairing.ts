@@ -8,6 +8,7 @@ import {
   Bucket,
   Cluster,
   DamageError,
+  openJournal,
   ProgressGroup,
   requireCurrentIndex,
   requireMarker,
@@ -15,7 +16,7 @@ import {
 } from '@hedgerow/writer';
 import type { Finding } from '../check/finding.js';
 import { openStoreToRead } from '../check/store.js';
-import type { CommandContext } from './open-archive.js';
+import { type CommandContext, openArchive } from './open-archive.js';
 
 /** A reader starts without the answer if the index or the store is this slow. */
 const START_WAIT_MS = 3000;
@@ -25,7 +26,7 @@ type Pairing = Readonly<
   /** The index has an archive from 0.1.0, and no archiver has marked its store yet. */
   | { state: 'unmarked' }
   | { state: 'paired'; archiveId: string }
-  | { state: 'other-store' | 'behind'; reason: string }
+  | { state: 'other-store' | 'unindexed' | 'stale'; reason: string }
 >;
 
 async function refusalOf(check: Promise<unknown>): Promise<string | null> {
@@ -53,7 +54,7 @@ async function pairingOf(context: CommandContext): Promise<Pairing> {
   const known = await index?.archiveState().finally(() => index.close());
   const { id: indexId = '', binding = { state: 'unbound' as const }, hasArchives = false } = known ?? {};
   if (binding.state === 'restoring')
-    return { state: 'behind', reason: 'A reindex has not finished. Let it end, or run it again' };
+    return { state: 'unindexed', reason: 'A reindex has not finished. Let it end, or run it again' };
   if (binding.state === 'unbound' && hasArchives) return { state: 'unmarked' };
   if (storage.kind === 'directory' && !existsSync(storage.path)) {
     if (binding.state === 'unbound') return { state: 'none', indexId };
@@ -63,18 +64,30 @@ async function pairingOf(context: CommandContext): Promise<Pairing> {
   return withBucket(context, async (bucket): Promise<Pairing> => {
     if (binding.state === 'unbound') {
       const reason = await refusalOf(requireNoOtherArchive(bucket, objectKeyPrefix, indexId));
-      return reason === null ? { state: 'none', indexId } : { state: 'behind', reason };
+      return reason === null ? { state: 'none', indexId } : { state: 'unindexed', reason };
     }
     const otherStore = await refusalOf(requireMarker(bucket, binding.head));
     if (otherStore !== null) return { state: 'other-store', reason: otherStore };
     const behind = await refusalOf(requireCurrentIndex(bucket, binding.head, context.clock.epochMs()));
     return behind === null
       ? { state: 'paired', archiveId: binding.head.archiveId }
-      : { state: 'behind', reason: behind };
+      : { state: 'stale', reason: behind };
   });
 }
 
-/** Refuses another store than the index's. An index that is behind is only logged: the rest of the cluster needs the reader. */
+/** A restored index would serve trimmed records. A reader's role may not be allowed to mend that. */
+async function caughtUp(context: CommandContext): Promise<boolean> {
+  try {
+    const archive = await openArchive(context);
+    await openJournal(archive).finally(archive.close);
+    return true;
+  } catch (error) {
+    context.logger.warn({ reason: reasonOf(error) }, 'Could not bring the index up to date');
+    return false;
+  }
+}
+
+/** Refuses another store than the index's. An index that stays behind is only logged: other topics need the reader. */
 export async function requireOwnStore(context: CommandContext): Promise<void> {
   const { clock, logger } = context;
   const pairing = await withDeadline(clock, START_WAIT_MS, 'The check', () => pairingOf(context)).catch(
@@ -84,8 +97,9 @@ export async function requireOwnStore(context: CommandContext): Promise<void> {
     },
   );
   if (pairing?.state === 'other-store') throw new Error(pairing.reason);
-  if (pairing?.state === 'behind')
-    logger.error({ reason: pairing.reason }, 'The index does not show all that is archived');
+  if (pairing?.state !== 'stale' && pairing?.state !== 'unindexed') return;
+  if (pairing.state === 'stale' && (await caughtUp(context))) return;
+  logger.error({ reason: pairing.reason }, 'The index does not show all that is archived');
 }
 
 async function groupRefusal(

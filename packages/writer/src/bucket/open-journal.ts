@@ -27,7 +27,7 @@ export async function requireMarker(bucket: Bucket, { archiveId, root }: Journal
 }
 
 /** A writer applies an entry moments after it has stored it. */
-const APPLIED_WITHIN_MS = 60_000;
+const APPLIED_WITHIN_MS = 5000;
 
 /** Refuses an index that lacks entries, as one from a backup does until an archiver or a command has used it. */
 export async function requireCurrentIndex(bucket: Bucket, head: JournalHead, nowMs: number): Promise<void> {
