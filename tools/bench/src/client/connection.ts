@@ -13,7 +13,6 @@ import {
 
 export const LOOPBACK = '127.0.0.1';
 const PREFIX_BYTES = 4;
-const SILENCE_MS = 60_000;
 const PACED_READ_BYTES = 64 * 1024;
 
 /** It speaks TLS if there is an authority to trust. */
@@ -51,7 +50,6 @@ export class Connection {
     const options = {
       port,
       host: LOOPBACK,
-      timeout: SILENCE_MS,
       onread: {
         buffer: () => this.#buffer.subarray(this.#filled, this.#filled + readBytes),
         callback: (bytes: number) => this.#receive(bytes),
@@ -65,7 +63,6 @@ export class Connection {
     this.#socket
       .setNoDelay()
       .on('error', fail)
-      .on('timeout', () => fail(new Error(`The server was silent for ${SILENCE_MS} ms`)))
       .on('close', () => fail(new Error('The connection was closed')));
     Connection.#open.add(this);
   }

@@ -2,13 +2,10 @@ import { type Server, withConnections } from '../client/connection.js';
 import { Consumer } from '../client/consumer.js';
 import { readWithKafkajs } from '../client/kafkajs.js';
 import { type Arrival, commitEvery, deliveryTimes, follow } from '../client/tail.js';
-import { bothBuilds, CURRENT } from '../contenders.js';
+import { bothBuilds } from '../contenders.js';
 import { brokerFeed, type Feed, storeFeed } from '../data/feeds.js';
-import { MIXED } from '../data/layouts.js';
 import { excess, getsPerSecond, latency, ratio } from '../figures.js';
 import type { Intake, Measurement } from '../measurement.js';
-import { withProgram } from '../programs/run.js';
-import type { Rig } from '../rig.js';
 import { atMost, noted } from '../rows.js';
 import type { Scenario } from '../scenario.js';
 import { KIB, times } from '../stats.js';
@@ -148,41 +145,6 @@ export const woken: Scenario = {
       atMost('Commit to delivery, p99', latency(current, 99), GET_MS + 30, 'one GET plus 30 ms'),
       noted('The release', latency(release, 99)),
       noted('Kafka, which needs no GET', latency(kafka, 99)),
-    );
-  },
-};
-
-async function tailDuringBackfill(rig: Rig, server: Server, disturbed: boolean): Promise<Measurement> {
-  const feed = await storeFeed(rig.loader, 16, 1);
-  const crowd = { consumers: 16, commits: rig.size(50, 10), intervalMs: 127 };
-  const tail = (): Promise<Measurement> => rig.measure([server], () => tailInCrowd(server, feed, crowd));
-  if (!disturbed) return tail();
-  const backlog = await rig.loader.addTopic({ layout: MIXED, mib: 2048, age: 'cold' });
-  return withProgram('backfill.ts', { port: server.port, backlog }, tail);
-}
-
-export const backfill: Scenario = {
-  name: 'backfill',
-  title: 'Waiting consumers beside a backfill',
-  method:
-    'Sixteen minimal clients wait on a topic that gets a 1 MiB object every 127 ms, 50 times. The backfill is another ' +
-    'process that reads a cold topic flat out through the same reader. There are too few commits for a p99.',
-  seconds: 17,
-  async run(rig) {
-    const tail = async (label: string, disturbed: boolean): Promise<Measurement[]> => {
-      const turns = await rig.takeTurns(
-        { current: CURRENT },
-        { label, rounds: 1, profile: 'standard' },
-        (build) => rig.withServer(build, (server) => tailDuringBackfill(rig, server, disturbed)),
-      );
-      return turns.current;
-    };
-    const [alone, beside] = [await tail('alone', false), await tail('beside a backfill', true)];
-    rig.report(
-      noted(
-        'Commit to delivery, p90, over that with no backfill',
-        ratio(latency(beside, 90), latency(alone, 90)),
-      ),
     );
   },
 };

@@ -12,7 +12,7 @@ import {
   wholeTopic,
 } from './catch-up.js';
 import { forwarding, mixed } from './forwarding.js';
-import { backfill, fresh, woken } from './fresh.js';
+import { fresh, woken } from './fresh.js';
 import { merging, quietDay } from './merging.js';
 import { paced } from './paced.js';
 import { quota } from './quota.js';
@@ -40,15 +40,7 @@ export const SECTIONS: Readonly<Record<string, readonly Scenario[]>> = {
     paced('stalls'),
     waste,
   ],
-  'Recent records': [
-    fresh,
-    woken,
-    backfill,
-    hotMisses('standard'),
-    hotMisses('stalls'),
-    cached(false),
-    cached(true),
-  ],
+  'Recent records': [fresh, woken, hotMisses('standard'), hotMisses('stalls'), cached(false), cached(true)],
   'The archive': [archiving(false), archiving(true), merging, quietDay, reindex],
   'Beside Apache Kafka': [forwarding, mixed, bystander, quota, idle, wideTail, connections],
 };

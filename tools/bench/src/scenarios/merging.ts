@@ -101,7 +101,7 @@ export const merging: Scenario = {
     'A topic of 128 MiB, and then one of 1,280, is archived as it is written, in objects that mix all its partitions. A new ' +
     'archiver finds them all due for merging. Java consumers then read the larger archive cold: one partition, which is ' +
     '20 MiB, the whole topic, and as much of the whole topic as one partition holds.',
-  seconds: 75,
+  seconds: 55,
   async run(rig) {
     const java = await javaOf(rig);
     const mib = rig.size(128, 16);

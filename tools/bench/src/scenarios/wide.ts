@@ -8,7 +8,7 @@ import { brokerCpu, type Figure, greatest, latency, perTurn, ratio } from '../fi
 import type { Intake, Measurement } from '../measurement.js';
 import { PROMISED_MIB } from '../processes.js';
 import type { Rig } from '../rig.js';
-import { atMost, type Row } from '../rows.js';
+import { atMost, noted, type Row } from '../rows.js';
 import type { Scenario } from '../scenario.js';
 import { KIB, sum, times } from '../stats.js';
 import { nowMs, sleepUntil } from '../time.js';
@@ -63,7 +63,7 @@ export const idle: Scenario = {
   method:
     `Each minimal client makes 14 fetches of two partitions at their end, with a wait of ${MAX_WAIT_MS} ms. Their starts are ` +
     'spread over one wait, and first fetches count. The archiver is not running meanwhile.',
-  seconds: 65,
+  seconds: 90,
   async run(rig) {
     const topic = await wideTopic(rig);
     const endOffsets = await endOffsetsNow(rig, topic);
@@ -131,7 +131,7 @@ export const connections: Scenario = {
   method:
     'All fetch an empty, served topic at the same moment, once, and stay connected. Every second one asks for a fetch ' +
     'session (KIP-227).',
-  seconds: 25,
+  seconds: 35,
   async run(rig) {
     const [count, partitions] = rig.size([1500, 2000], [300, 400]);
     const topic = await createKafkaTopic(rig.services, partitions);
@@ -155,9 +155,10 @@ export const connections: Scenario = {
         });
         return { bytes: 0, latenciesMs: await Promise.all(fetches) };
       });
-    await rig.race({ current: CURRENT }, { rounds: 1, profile: 'standard' }, fetchAll);
+    const { current } = await rig.race({ current: CURRENT }, { rounds: 1, profile: 'standard' }, fetchAll);
     rig.report(
       atMost('The reader’s memory at its peak', greatest(rig.processes.peaksMib, ' MiB'), PROMISED_MIB),
     );
+    rig.report(noted('The slowest answer', latency(current, 100)));
   },
 };
