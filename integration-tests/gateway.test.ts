@@ -119,7 +119,7 @@ describeWith(
           const last = sent + 150;
           expect((await reader.metrics()).sum('hedgerow_connections')).toBeGreaterThan(0);
           reader.signal('SIGTERM');
-          for (; reader.child.running; await sleep(15)) if (sent < last) sendOne();
+          for (; reader.child.running; await sleep(25)) if (sent < last) sendOne();
           expect(await reader.exited()).toEqual({ code: 0, signal: null });
           expect(await isUp()).toBe(false);
           await reader.start();

@@ -323,6 +323,20 @@ it.each([100, 1 << 20])(
   },
 );
 
+it('closes the connections of one broker at a time when it drains', async () => {
+  const { server, broker, ask, open, port, clock } = await rig();
+  broker.nodes.push({ ...broker.nodes[0], nodeId: 2 });
+  await ask(Metadata, 12, { topics: [] });
+  const clients = [open(port + 2), open(port + 3)];
+  for (const client of clients) await ask(ApiVersions, 0, {}, client);
+  const closed = server.close(10_000);
+  await Promise.race(clients.map((client) => client.closed));
+  const spared = clients.find((client) => !client.isClosed);
+  expect((await ask(ApiVersions, 0, {}, spared)).errorCode).toBe(0);
+  await clock.advance(1000);
+  await Promise.all([spared.closed, closed]);
+});
+
 it('reserves no memory for a large request until its turn has come', async () => {
   const { broker, ask, open, memory } = await rig();
   const held = new Promise((resolve) => {

@@ -9,7 +9,7 @@ import {
 } from '@hedgerow/config';
 import { createInstruments, serverInstruments } from '@hedgerow/metrics';
 import { Metadata } from '@hedgerow/protocol';
-import { type Cancel, reasonOf, repeat, throttled } from '@hedgerow/runtime';
+import { type Cancel, reasonOf, repeat, sleep, throttled } from '@hedgerow/runtime';
 import type { Addressing } from './addressing/addressing.js';
 import { addressingFor } from './addressing/index.js';
 import { BrokerAccess } from './broker-access.js';
@@ -40,6 +40,7 @@ type Admitted = {
 };
 
 const SWEEP_INTERVAL_MS = 500;
+const CLOSING_PAUSE_MS = 1000;
 const REFRESH_INTERVAL_MS = 10_000;
 /** Kafka's name for a client that has neither logged in nor shown a certificate. */
 const ANONYMOUS = 'ANONYMOUS';
@@ -139,11 +140,30 @@ export class Server {
     const cancelGrace = this.options.clock.after(graceMs, () => {
       for (const connection of this.#connections.keys()) connection.destroy();
     });
-    for (const connection of this.#connections.keys()) connection.finish();
+    await this.#finishInTurn(graceMs / 2);
     await Promise.all([...this.#connections.values()].map(({ done }) => done));
     cancelGrace();
     this.#cancelSweep?.();
     this.#listeners.destroySockets();
+  }
+
+  /**
+   * One broker's connections at a time, as in a rolling restart of the brokers. kafkajs restarts a consumer that has
+   * lost them all at once, and the other readers are spared a crowd of handshakes.
+   */
+  async #finishInTurn(withinMs: number): Promise<void> {
+    const entrances = new Set([...this.#connections.values()].map(({ admitted }) => admitted.entrance));
+    entrances.delete('bootstrap');
+    const pauseMs = Math.min(CLOSING_PAUSE_MS, withinMs / entrances.size);
+    for (const entrance of [...entrances].slice(1)) {
+      this.#finishWhere((admitted) => admitted.entrance === entrance);
+      if (pauseMs > 0) await sleep(this.options.clock, pauseMs);
+    }
+    this.#finishWhere(() => true);
+  }
+
+  #finishWhere(isDue: (admitted: Admitted) => boolean): void {
+    for (const [connection, { admitted }] of this.#connections) if (isDue(admitted)) connection.finish();
   }
 
   #admit(socket: Socket, port: number): void {
@@ -216,9 +236,7 @@ export class Server {
 
   /** Their clients come back, and then reach the right broker. */
   #dismissStandIns(entrance: number): void {
-    for (const [connection, { admitted }] of this.#connections) {
-      if (admitted.hasStandIn && admitted.entrance === entrance) connection.finish();
-    }
+    this.#finishWhere((admitted) => admitted.hasStandIn && admitted.entrance === entrance);
   }
 
   /** One timer for all connections' deadlines, and for the end of their identities. */
