@@ -49,25 +49,29 @@ describe('catches a planted fault:', () => {
   };
 
   it.each([
-    ['a response that keeps its memory', /^Memory/, () => plant(Answer, 'release', () => {})],
+    ['a response that keeps its memory', /^Memory/, [], () => plant(Answer, 'release', () => {})],
     [
       'a row that is left out',
       /^Records/,
+      [],
       () => plant(ListedRows, 'skip', (skip, count) => skip(count && count + 1)),
     ],
     [
       'a late answer',
       /^Deadline/,
+      [],
       () => plant(FetchSession, 'collect', (collect, terms) => collect({ ...terms, deadline: Infinity })),
     ],
     [
       'a grant that never lapses',
       /^Rights/,
+      ['revoke'],
       () => plant(SessionGrants, 'live', (_, { grant }) => grant && { ...grant, renewAt: Infinity }),
     ],
     [
       'a consumer whose topic is forgotten',
       /^Re-created/,
+      ['recreate'],
       () =>
         plant(PartitionStream, 'unreadable', function (unreadable, now) {
           this.followedId = null;
@@ -77,6 +81,7 @@ describe('catches a planted fault:', () => {
     [
       'a partition that never gets its turn',
       /^Progress/,
+      [],
       () =>
         plant(
           StoreSource,
@@ -87,6 +92,7 @@ describe('catches a planted fault:', () => {
     [
       'a gap that is crossed unasked',
       /^Records/,
+      ['lose'],
       () =>
         plant(ModelIndex, 'findBatches', async (find, queries) =>
           (await find(queries)).map(({ log, rows }) => ({ log: log && { ...log, openGaps: [] }, rows })),
@@ -94,11 +100,11 @@ describe('catches a planted fault:', () => {
     ],
   ])(
     '%s',
-    async (_, violation, plantFault) => {
+    async (_, violation, faults, plantFault) => {
       plantFault();
       let message = '';
-      for (let seed = 1; seed <= 200 && !violation.test(message); seed++) {
-        message = await simulate(seed).then(
+      for (let seed = 1; seed <= 60 && !violation.test(message); seed++) {
+        message = await simulate(seed, faults).then(
           () => '',
           (error) => error.message,
         );

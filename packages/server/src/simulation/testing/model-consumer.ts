@@ -10,6 +10,7 @@ export class ModelConsumer {
   #connection = null;
   /** What the reader has been told in this session, by place. */
   #session = null;
+  #backoffMs = 0;
 
   constructor(world, user) {
     const { random, cluster } = world;
@@ -38,8 +39,9 @@ export class ModelConsumer {
   async run(isDone) {
     const { clock, random } = this.world;
     while (!isDone()) {
+      this.#backoffMs = 0;
       await this.#fetch();
-      await sleep(clock, random.pick(this.habits.pausesMs));
+      await sleep(clock, this.#backoffMs + random.pick(this.habits.pausesMs));
     }
     this.#hangUp();
   }
@@ -111,6 +113,7 @@ export class ModelConsumer {
 
   #meet(place, errorCode) {
     checkError(this.world, this.user, place, errorCode);
+    this.#backoffMs = 100;
     if (errorCode !== ErrorCode.OFFSET_OUT_OF_RANGE && errorCode !== ErrorCode.UNKNOWN_TOPIC_ID) return;
     const topic = this.world.cluster.find({ name: place.name });
     Object.assign(place, {

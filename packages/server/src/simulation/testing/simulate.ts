@@ -37,7 +37,7 @@ function seeded(seed) {
   return { next, below, chance: (share) => next() < share, pick: (items) => items[below(items.length)] };
 }
 
-function buildWorld(seed) {
+function buildWorld(seed, faults) {
   const random = seeded(seed);
   const clock = new ManualClock();
   const cluster = new Cluster({ clock, random, isInkless: random.chance(0.4) });
@@ -85,7 +85,7 @@ function buildWorld(seed) {
   return {
     ...server,
     ...{ random, clock, cluster, memory, index, store, broker, planner, reader, history, isCrowded },
-    faults: new Set(FAULTS.filter(() => random.chance(0.3))),
+    faults: new Set(faults ?? FAULTS.filter(() => random.chance(0.3))),
     isCalm: false,
     batchCount: 0,
     note(event) {
@@ -142,8 +142,8 @@ function calm(world) {
  * One history: consumers read through a storm of faults, and then through calm until they have caught up. It throws a
  * `Violation`, or gives a digest of every answer and its time.
  */
-export async function simulate(seed) {
-  const world = buildWorld(seed);
+export async function simulate(seed, chosenFaults) {
+  const world = buildWorld(seed, chosenFaults);
   const { clock, random, cluster, memory, faults } = world;
   const users = Array.from(
     { length: world.isCrowded ? 5 : 1 + random.below(3) },
