@@ -68,7 +68,8 @@ beforeEach(async () => {
 
 afterEach(async () => {
   await Promise.all(archivers.map((archiver) => archiver.stop()));
-  expect(bench.budget.usedBytes).toBe(0);
+  // A reply that was half read is released when its socket has closed.
+  await eventually(() => expect(bench.budget.usedBytes).toBe(0));
   expect(logged.join()).not.toContain(PASSWORD);
   await bench.close();
 });
