@@ -342,7 +342,10 @@ it('reserves no memory for a large request until its turn has come', async () =>
   const held = new Promise((resolve) => {
     broker.answers.DescribeCluster = () => new Promise((answer) => resolve(answer));
   });
-  const topics = ['a', 'b', 'c'].map((letter) => ({ topic: letter.repeat(30_000), partitions: [] }));
+  const topics = Array.from({ length: 400 }, (_, n) => ({
+    topic: String(n).padEnd(240, 'a'),
+    partitions: [],
+  }));
   const replies = [ask(DescribeCluster, 1, {}), ask(Fetch, 11, { maxWaitMs: 0, minBytes: 1, topics })];
   const answer = await held;
   // By now the reader has seen the second request.
