@@ -45,6 +45,10 @@ describe('the index on SQLite', () => {
     const archives = new SqlArchiveIndex({ ...database, query }, systemClock);
     await Promise.all([archives.objects([]), archives.rowsIn([]), archives.claims([]), archives.list([])]);
     expect(outermost).toEqual(Array(5).fill(expect.stringMatching(/^SCAN json_each/)));
+    await archives.objectsAfter('', 1);
+    await archives.unsettledObjects(0, 1);
+    await archives.objectsWithDeletedRecords(0, 0, 1);
+    expect(outermost.slice(5).join()).toMatch(/object_key>.*files_to_merge.*files_to_purge/);
     await database.close();
   });
 });

@@ -37,6 +37,8 @@ import { beginRestoration } from './restoration.js';
 const ROW_FIELDS = `b.topic_id, b.partition, b.base_offset, b.last_offset, b.byte_offset, b.byte_size,
   b.batch_max_timestamp, b.verbatim_crc, b.aborted, b.log_append_timestamp`;
 const HOLDS_ROWS = "f.origin = 'archived' AND f.state = 'uploaded'";
+/** Nearly every object matches, yet SQLite would use the index by state rather than one that fits the query. */
+const HOLDS_ROWS_UNINDEXED = "f.origin = 'archived' AND f.state NOT IN ('uploading', 'deleting')";
 const IS_CLAIM = "f.state = 'uploading' AND f.origin <> 'produced'";
 
 function locatedRowOf(row: Row): LocatedRow {
@@ -153,10 +155,10 @@ export class SqlArchiveIndex implements ArchiveIndex {
   }
 
   objectsAfter(key: string, limit: number): Promise<ArchiveObject[]> {
-    return this.#objects(`files f WHERE ${HOLDS_ROWS} AND object_key > $1 ORDER BY object_key LIMIT $2`, [
-      key,
-      limit,
-    ]);
+    return this.#objects(
+      `files f WHERE ${HOLDS_ROWS_UNINDEXED} AND object_key > $1 ORDER BY object_key LIMIT $2`,
+      [key, limit],
+    );
   }
 
   async summarize(): ReturnType<ArchiveIndex['summarize']> {
@@ -212,7 +214,7 @@ export class SqlArchiveIndex implements ArchiveIndex {
     expiredByMs: number,
     limit: number,
   ): Promise<ArchiveObject[]> {
-    const from = `files f WHERE (trimmed_at IS NOT NULL OR expired_at IS NOT NULL) AND ${HOLDS_ROWS}
+    const from = `files f WHERE (trimmed_at IS NOT NULL OR expired_at IS NOT NULL) AND ${HOLDS_ROWS_UNINDEXED}
       AND (trimmed_at <= $1 OR expired_at <= $2) ORDER BY file_id LIMIT $3`;
     return this.#objects(from, [trimmedByMs, expiredByMs, limit]);
   }
