@@ -104,7 +104,7 @@ export const merging: Scenario = {
   seconds: 55,
   async run(rig) {
     const java = await javaOf(rig);
-    const mib = rig.size(128, 16);
+    const mib = rig.size(128, 40);
     const small = await mergeAll(rig, await archiveLive(rig, mib));
     await rig.emptyStore();
     const stored = await archiveLive(rig, 10 * mib);
