@@ -88,21 +88,21 @@ export class BrokerSession {
 
     const wantsSession =
       forwarded.size >= (terms.hasSession ? 1 : WORTH_A_SESSION) && version >= FIRST_VERSION.sessions;
-    const topicOf = (key: string): Readonly<{ topic?: string; topicId?: string }> =>
-      byName ? { topic: key } : { topicId: key };
+    const topicOf = <P>(
+      key: string,
+      partitions: P[],
+    ): Readonly<{ topic?: string; topicId?: string; partitions: P[] }> =>
+      byName ? { topic: key, partitions } : { topicId: key, partitions };
     const request = {
       sessionId: this.#id,
       sessionEpoch: isFull && !wantsSession ? -1 : this.#epoch,
-      topics: runsOf(asked).map(([key, run]) => ({
-        ...topicOf(key),
-        partitions: run.map(({ position, from }) =>
-          from === position.fetchOffset ? position : { ...position, fetchOffset: from },
+      topics: runsOf(asked).map(([key, run]) => topicOf(key, run.map(positionOf))),
+      forgottenTopicsData: runsOf(forgotten).map(([key, run]) =>
+        topicOf(
+          key,
+          run.map(({ position }) => position.partition),
         ),
-      })),
-      forgottenTopicsData: runsOf(forgotten).map(([key, run]) => ({
-        ...topicOf(key),
-        partitions: run.map(({ position }) => position.partition),
-      })),
+      ),
     };
     return { request, asked };
   }
@@ -144,6 +144,10 @@ export class BrokerSession {
     if (partitions?.size === 0) this.#byKey.delete(sent.key);
     return sent;
   }
+}
+
+function positionOf({ position, from }: Sent): Position {
+  return from === position.fetchOffset ? position : { ...position, fetchOffset: from };
 }
 
 /** Neighbours of one topic, together. The order is kept, since the broker spends its byte limit in that order. */

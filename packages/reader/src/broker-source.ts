@@ -229,7 +229,10 @@ export class BrokerSource {
     const maxBytes = streams.in.reading.size > 0 ? Math.ceil(fetch.maxBytes / 2) : fetch.maxBytes;
     const trace = fetch.trace?.child('broker.fetch', { 'hedgerow.partitions': streams.in.forwarded.size });
     const body = {
-      ...request,
+      sessionId: request.sessionId,
+      sessionEpoch: request.sessionEpoch,
+      topics: request.topics,
+      forgottenTopicsData: request.forgottenTopicsData,
       maxWaitMs,
       maxBytes,
       minBytes: Math.max(1, Math.min(neededBytes, maxBytes)),

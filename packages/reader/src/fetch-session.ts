@@ -65,7 +65,7 @@ export class FetchSession {
         };
       // What was true when their rows were listed must be checked again before any is sent.
       this.streams.relocate([...this.streams.in.reading]);
-      const fetch = { ...terms, number: ++this.#fetches, startedAt: clock.now() };
+      const fetch = Object.assign(terms, { number: ++this.#fetches, startedAt: clock.now() });
       const outcome = { resolve: ending(resolve), reject: ending(reject) };
       this.#collection = new Collection(this.#parts, this.#sources, fetch, outcome);
       this.#collection.step();

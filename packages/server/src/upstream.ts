@@ -57,7 +57,7 @@ export class Upstream {
   async settled(): Promise<void> {
     for (let last = this.#lastOwnRequest; last; last = this.#lastOwnRequest) {
       this.#lastOwnRequest = null;
-      await last;
+      await last.catch(() => {});
       await new Promise((resolve) => setImmediate(resolve));
     }
   }
@@ -77,12 +77,9 @@ export class Upstream {
     this.#correlationId = (this.#correlationId + 1) & 0x7fffffff;
     const header = { apiVersion, correlationId: this.#correlationId, clientId: this.clientId };
     const exchange = this.#exchange(encodeRequest(api, header, body), timeoutMs, reserve);
-    this.#lastOwnRequest = exchange.then(
-      () => {},
-      () => {},
-    );
+    this.#lastOwnRequest = exchange;
     const reply = await exchange;
-    return { ...reply, body: decodeReply(api, apiVersion, reply) };
+    return { frame: reply.frame, release: reply.release, body: decodeReply(api, apiVersion, reply) };
   }
 
   /** For a response with no byte fields, whose frame can go at once. It never waits for memory. */

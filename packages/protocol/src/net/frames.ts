@@ -59,10 +59,11 @@ export class FrameReader {
     return size;
   }
 
-  /** A copy of the next few bytes, which stay unread. */
+  /** At least the next few bytes, which stay unread. Use them before the next call. */
   async peek(size: number): Promise<Buffer> {
     if (!(await this.#hasArrived(size))) throw this.#truncation();
-    return Buffer.concat(this.#chunks.with(0, (this.#chunks[0] as Buffer).subarray(this.#consumed)), size);
+    const first = (this.#chunks[0] as Buffer).subarray(this.#consumed);
+    return first.length >= size ? first : Buffer.concat(this.#chunks.with(0, first), size);
   }
 
   /** Allocates `size` bytes, so check it against a limit first. */

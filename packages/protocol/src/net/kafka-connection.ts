@@ -98,7 +98,9 @@ export class KafkaConnection {
     timeoutMs: number,
     reserve: ReserveReply | null = null,
   ): Promise<RawReply> {
-    const start = Buffer.concat(slices, REQUEST_START_BYTES);
+    const [first] = slices;
+    const start =
+      first && first.length >= REQUEST_START_BYTES ? first : Buffer.concat(slices, REQUEST_START_BYTES);
     const [name, correlationId] = [apiName(start.readInt16BE(4)), start.readInt32BE(8)];
     return new Promise((resolve, reject) => {
       this.#closing.signal.throwIfAborted();

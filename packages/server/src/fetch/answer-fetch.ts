@@ -5,6 +5,7 @@ import { sleep } from '@hedgerow/runtime';
 import type { Client, Response } from '../context.js';
 import { hideInEndpoints, readdress } from '../hide-addresses.js';
 import { decodePartitioned } from '../partition-limit.js';
+import type { Account } from '../quota/account.js';
 import { relayRewritten } from '../relay.js';
 import { charge } from './charge.js';
 import type { Admitted } from './client-session.js';
@@ -49,8 +50,7 @@ export async function answerFetch(client: Client, header: RequestHeader, frame: 
   const { streams } = admitted.session;
   let answer: Answer | undefined;
   try {
-    const terms = termsOf(client, limits, admitted, apiVersion);
-    const collected = admitted.session.collect({ ...terms, servedMaxBytes: account.maxBytes(), trace });
+    const collected = admitted.session.collect(termsOf(client, account, limits, admitted, apiVersion, trace));
     if (stop.aborted) session.stop();
     session.noteWaiting();
     answer = await collected;
@@ -81,17 +81,20 @@ export async function answerFetch(client: Client, header: RequestHeader, frame: 
 /** The decoded partitions do not outlive this call, unless the session has room for them. */
 function enter({ server, session }: Client, frame: Buffer, by: TopicsBy): Entered {
   const { request, count } = decodePartitioned(Fetch, frame, server.limits);
-  const { topics: _named, forgottenTopicsData: _forgotten, ...limits } = request;
   const isReplica = request.replicaId !== -1 || request.replicaState.replicaId !== -1;
-  return { admitted: isReplica ? 'replica' : session.admit(request, by, count), limits, count };
+  const admitted = isReplica ? 'replica' : session.admit(request, by, count);
+  request.topics = request.forgottenTopicsData = [];
+  return { admitted, limits: request, count };
 }
 
 function termsOf(
   { server, authorizer, pace }: Client,
+  account: Account,
   { maxWaitMs, minBytes, maxBytes, isolationLevel, rackId }: Limits,
   { session, id }: Admitted,
   version: number,
-): Omit<FetchTerms, 'servedMaxBytes'> {
+  trace: TraceSpan | undefined,
+): FetchTerms {
   const now = server.clock.now();
   const longestMs = Math.min(
     maxWaitMs,
@@ -105,9 +108,11 @@ function termsOf(
     minBytes: Math.max(1, minBytes),
     maxBytes: Math.min(maxBytes, pace.maxBytesFor(minBytes, now)),
     askedBytes: maxBytes,
+    servedMaxBytes: account.maxBytes(),
     waitUntil: isClosing ? now : minBytes > 0 ? deadline : now + SHORTEST_WAIT_MS,
     deadline,
     broker: { version, isolationLevel, rackId, hasSession: id !== 0 },
+    trace,
   };
 }
 
