@@ -66,7 +66,7 @@ describe('SIGTERM', () => {
     const ledger = await Ledger.create(wire);
     await ledger.append();
     await store.inject({ kind: 'stall' });
-    const fetched = wire.fetch(ledger.topic, 0);
+    const fetched = wire.fetchOnce(ledger.topic, 0, { maxWaitMs: NEVER_MS });
     await eventually(async () => (await store.counters()).getsInFlight === 1);
 
     dev.signal('SIGTERM');
