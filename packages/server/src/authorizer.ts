@@ -16,8 +16,8 @@ const GRANT_MAX_AGE_MS = 5000;
 /** Connections renew at different ages in this range, so that a crowd's questions spread out. */
 const RENEWAL_AGE_MS = { least: 3500, most: 4500 };
 const GOLDEN_RATIO = 0.618;
-/** The first version that takes topic ids. */
-const METADATA_VERSION = 12;
+/** The first versions that give topic ids (Kafka 2.8) and that take them (Kafka 3.1). */
+const METADATA_VERSION = { name: 10, id: 12 } as const;
 /** Metadata lists every partition, so a topic with more than this is asked about in a cheaper way. */
 const WIDE_PARTITIONS = 100;
 const READ_BIT = 1 << 3;
@@ -132,7 +132,7 @@ export class Authorizer {
         : wanted.filter((topicId) => topicId !== ZERO_UUID).map((topicId) => ({ name: null, topicId }));
     if (topics.length === 0) return [];
     const request = { topics, allowAutoTopicCreation: false, includeTopicAuthorizedOperations: true };
-    const response = await this.upstream.ask(Metadata, METADATA_VERSION, request);
+    const response = await this.upstream.ask(Metadata, METADATA_VERSION[by], request);
     if (response.topics.some(({ errorCode }) => errorCode === ErrorCode.ILLEGAL_SASL_STATE)) {
       throw new HangUp('broker', 'The client asked for a topic in the middle of a login');
     }
