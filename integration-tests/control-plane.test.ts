@@ -185,6 +185,7 @@ describe('Inkless’s tables', () => {
       archived: false,
       openGaps: [],
       acceptedUntil: 0n,
+      lastLeaderEpoch: -1,
       withheld: false,
       revision: 0,
     });

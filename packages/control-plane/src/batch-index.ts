@@ -23,6 +23,8 @@ export type PartitionLog = Readonly<{
   withheld: boolean;
   /** Raised when rows are cut, filled in or swapped: rows listed at another revision must be listed again. */
   revision: number;
+  /** The leader epoch of an archive's last batch, or -1. */
+  lastLeaderEpoch: number;
 }>;
 
 /** `lastOffset` is the abort marker's offset, or the row's last offset if the marker comes later. */

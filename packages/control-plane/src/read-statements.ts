@@ -43,13 +43,13 @@ function batchFields(own: boolean): Field[] {
 /** In the order in which `logAt` reads them. The first is null if there is no log. */
 export function logColumns(layout: Layout): string {
   if (layout.owner === 'hedgerow') {
-    return 'l.log_start_offset, l.high_watermark, 0, NULL, l.archived, l.open_gaps, l.accepted_until, l.withheld, l.revision';
+    return 'l.log_start_offset, l.high_watermark, 0, NULL, l.archived, l.open_gaps, l.accepted_until, l.withheld, l.revision, l.last_leader_epoch';
   }
   // The slower form finds a column that an upgrade of the broker adds while we run.
   const optional = (name: string): string =>
     layout.logColumns.includes(name) ? `l.${name}` : `(to_jsonb(l) ->> '${name}')`;
   return `CASE WHEN ${optional('deleted_at')} IS NULL THEN l.log_start_offset END, l.high_watermark,
-    l.diskless_start_offset, ${optional('remote_log_start_offset')}, 0, NULL, 0, 0, 0`;
+    l.diskless_start_offset, ${optional('remote_log_start_offset')}, 0, NULL, 0, 0, 0, -1`;
 }
 
 /** The order of the selected columns is the order in which `rows.ts` reads them. */

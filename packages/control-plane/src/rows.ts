@@ -21,7 +21,7 @@ function gapsFromText(text: string): OffsetRange[] {
   return pairs.map(([start, end]) => ({ startOffset: BigInt(start), endOffset: BigInt(end) }));
 }
 
-export const LOG_COLUMN_COUNT = 9;
+export const LOG_COLUMN_COUNT = 10;
 
 export function logAt(row: Row, at: number): PartitionLog | null {
   if (row[at] === null) return null;
@@ -36,6 +36,7 @@ export function logAt(row: Row, at: number): PartitionLog | null {
     acceptedUntil: bigintOf(row[at + 6]),
     withheld: Number(row[at + 7]) === 1,
     revision: Number(row[at + 8]),
+    lastLeaderEpoch: Number(row[at + 9] ?? -1),
   };
 }
 

@@ -9,7 +9,7 @@ export const serverInstruments = {
   dropped: counter({
     name: 'hedgerow.connections.dropped',
     description: 'Client connections that the reader closed',
-    labels: { cause: 'malformed, limit, idle, stalled, broker, internal' },
+    labels: { cause: 'malformed, limit, idle, stalled, broker, name, certificate, internal' },
   }),
   requests: counter({
     name: 'hedgerow.requests',

@@ -34,6 +34,10 @@ export interface BrokerPort {
     timestamp: bigint,
     isolationLevel?: number,
   ): Promise<BrokerOffsets>;
+  /** Where each partition's leader epoch ends in the broker's log (KIP-320). */
+  askEpochEnds(
+    partitions: readonly (NamedPartition & Readonly<{ leaderEpoch: number }>)[],
+  ): Promise<BrokerOffsets>;
   fetch(
     version: number,
     request: RequestInputOf<typeof Fetch>,

@@ -12,8 +12,8 @@ type Mark = Readonly<{
   end: bigint | undefined;
   previousEnd: bigint | undefined;
   lastStableOffset: bigint;
-  /** Set if the broker's log ended before the archive did. */
-  shorter: Readonly<{ start: bigint | undefined }> | null;
+  /** Set if the broker's log, or the archive's last leader epoch in it, ended before the archive did. */
+  shorter: BrokerRange | null;
   askedAt: number;
   answeredAt: number;
 }> & { dueAt: number };
@@ -42,7 +42,7 @@ export class BrokerRanges {
   of(known: KnownLog, graceMs: number = GRACE_MS): BrokerRange {
     const mark = this.#marks.get(known);
     if (!mark || !known.log) return UNKNOWN;
-    if (known.log.archived) return mark.shorter ? { start: mark.shorter.start, end: mark.end } : UNKNOWN;
+    if (known.log.archived) return mark.shorter ?? UNKNOWN;
     const isSettled = known.log.highWatermark === 0n || this.clock.now() - mark.answeredAt >= graceMs;
     return { end: isSettled ? mark.end : mark.previousEnd };
   }
@@ -69,15 +69,23 @@ export class BrokerRanges {
       if (mark) mark.dueAt = dueAt(each); // Other connections need not ask too.
       if (each.known.log?.archived) archiveEnds.set(each, each.known.log.highWatermark);
     }
+    const withEpochs = partitions.flatMap(({ name, partition, known: { log } }) =>
+      log && log.lastLeaderEpoch >= 0 ? [{ name, partition, leaderEpoch: log.lastLeaderEpoch }] : [],
+    );
     // The stable offset first, so that it can't be the greater.
-    const [stable, latest] = await Promise.all([
+    const [stable, latest, epochEnd] = await Promise.all([
       broker.askOffsets([...archiveEnds.keys()], OffsetTime.latest, READ_COMMITTED),
       broker.askOffsets(partitions, OffsetTime.latest),
+      broker.askEpochEnds(withEpochs),
     ]);
-    const shorter = new Set(
-      partitions.filter((each) => (latest(each) ?? Infinity) < (archiveEnds.get(each) ?? 0n)),
-    );
-    const earliest = await broker.askOffsets([...shorter], OffsetTime.earliest);
+    const shorter = new Map<P, bigint>();
+    for (const [each, archiveEnd] of archiveEnds) {
+      const end = [epochEnd(each), latest(each)].find(
+        (offset) => offset !== undefined && offset < archiveEnd,
+      );
+      if (end !== undefined) shorter.set(each, end);
+    }
+    const earliest = await broker.askOffsets([...shorter.keys()], OffsetTime.earliest);
     return partitions.filter((each) => {
       const end = latest(each);
       const previous = this.#marks.get(each.known);
@@ -89,7 +97,7 @@ export class BrokerRanges {
         end,
         previousEnd: previous?.end,
         lastStableOffset: stable(each) ?? 0n,
-        shorter: shorter.has(each) ? { start: earliest(each) } : null,
+        shorter: shorter.has(each) ? { start: earliest(each), end: shorter.get(each) } : null,
         askedAt,
         answeredAt: this.clock.now(),
         dueAt: dueAt(each),

@@ -39,7 +39,7 @@ export class Collection {
   wake(): void {
     if (this.#state !== 'waiting') return;
     this.#state = 'woken';
-    queueMicrotask(() => this.step());
+    void Promise.resolve().then(() => this.step()); // Cheaper than queueMicrotask, which tracks an async context.
   }
 
   /** Ends the wait for new records early. Reads are still waited for. */

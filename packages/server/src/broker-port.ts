@@ -1,4 +1,4 @@
-import { ErrorCode, Fetch, ListOffsets } from '@hedgerow/protocol';
+import { ErrorCode, Fetch, ListOffsets, OffsetForLeaderEpoch } from '@hedgerow/protocol';
 import type { BrokerPort } from '@hedgerow/reader';
 import type { Authorizer } from './authorizer.js';
 import { groupByTopic, indexByTopic } from './group-by-topic.js';
@@ -6,6 +6,7 @@ import type { TopicCatalog } from './topic-catalog.js';
 import { OWN_REQUEST_TIMEOUT_MS, type Upstream } from './upstream.js';
 
 const LIST_OFFSETS_VERSION = 5;
+const EPOCH_END_VERSION = 3;
 
 /** How the reader asks one client's broker, as that client. */
 export function brokerPort(upstream: Upstream, authorizer: Authorizer, catalog: TopicCatalog): BrokerPort {
@@ -15,6 +16,22 @@ export function brokerPort(upstream: Upstream, authorizer: Authorizer, catalog: 
     lastKnownId: (name) => catalog.find('name', name)?.topicId,
     fetch: (version, request, reserve) =>
       upstream.request(Fetch, version, request, request.maxWaitMs + OWN_REQUEST_TIMEOUT_MS, reserve),
+    async askEpochEnds(partitions) {
+      if (partitions.length === 0) return () => undefined;
+      const topics = groupByTopic(
+        partitions,
+        ({ name }) => name,
+        ({ partition, leaderEpoch }) => ({ partition, leaderEpoch }),
+      ).map(([topic, partitions]) => ({ topic, partitions }));
+      const response = await upstream.ask(OffsetForLeaderEpoch, EPOCH_END_VERSION, { replicaId: -1, topics });
+      const ends = new Map<string, bigint>();
+      for (const { topic, partitions } of response.topics) {
+        for (const { errorCode, partition, endOffset } of partitions) {
+          if (errorCode === ErrorCode.NONE && endOffset >= 0n) ends.set(`${partition} ${topic}`, endOffset);
+        }
+      }
+      return ({ name, partition }) => ends.get(`${partition} ${name}`);
+    },
     async askOffsets(partitions, timestamp, isolationLevel = 0) {
       if (partitions.length === 0) return () => undefined;
       const topics = groupByTopic(

@@ -73,7 +73,7 @@ export class ClusterWatch {
       if (limitation && isNews) {
         logger.error(
           { reason: limitation },
-          "This broker's topics can be forwarded, but not archived or served",
+          "This broker's topics can be neither archived nor served. Forwarding them needs Kafka 2.8 or later",
         );
       }
       if (!nodes) return 'answered';

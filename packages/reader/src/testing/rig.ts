@@ -105,6 +105,7 @@ export function rig(settings = {}) {
       acceptedUntil: 0n,
       withheld: false,
       revision: 0,
+      lastLeaderEpoch: -1,
     };
     index.logs.set(partition, { ...empty, ...index.logs.get(partition), ...changes });
     return index.logs.get(partition);

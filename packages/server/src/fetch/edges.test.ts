@@ -22,6 +22,19 @@ it('serves an archive again once a log that was cut back has outgrown it', async
   expect((await fetch({ served: [0] }, { from: open() })).outcomes).toEqual(['records']);
 });
 
+it('takes the broker’s word where its log has parted from the archive, though it has since outgrown that', async () => {
+  const { fetch, broker, setLog } = rig({ archived: true });
+  setLog(0, { lastLeaderEpoch: 3 });
+  Object.assign(broker, { listed: ranging(1n, 100n), fetched: withRecords });
+  broker.answers.OffsetForLeaderEpoch = () => ({
+    topics: [{ topic: 'served', partitions: [{ partition: 0, endOffset: 1n }] }],
+  });
+  expect((await fetch({ served: [1] })).partitions).toMatchObject([{ highWatermark: 9n }]);
+  expect(broker.seen('OffsetForLeaderEpoch')[0].body.topics[0].partitions).toMatchObject([
+    { leaderEpoch: 3 },
+  ]);
+});
+
 it.each([
   ['in the archive', 0, ''],
   ['past the archive, to a client with a rack', 500, 'b'],

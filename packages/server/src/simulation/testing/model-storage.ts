@@ -55,6 +55,7 @@ export class ModelIndex {
       acceptedUntil,
       withheld: false,
       revision: log.revision,
+      lastLeaderEpoch: -1,
     };
   }
 
