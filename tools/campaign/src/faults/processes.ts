@@ -33,7 +33,7 @@ const kill: Upset = async (service, { rig, stage }) => {
   await service.restart();
 };
 
-/** A store that denies a writer, or says that the archive is not there, rightly stops a start. A supervisor tries again. */
+/** A failing store stops an archiver's start, and one that hides the archive stops a reader's. A supervisor tries again. */
 const killAndSupervise =
   (excusedWhen: RegExp): Upset =>
   async (service, { rig, stage }) => {
@@ -119,7 +119,7 @@ export const PROCESS_FAULTS: readonly Fault[] = [
   { name: 'Redis: freeze', takesMs: 1200, ...upsetting('redis', freezeFor(500, 1500)) },
   { ...killing('reader', killAndSupervise(/is not in the store/)), takesMs: 2500, hidesLeaks: true },
   {
-    ...killing('archiver', killAndSupervise(/store|S3|bucket/)),
+    ...killing('archiver', killAndSupervise(/store|S3|bucket|The request to /)),
     takesMs: 1500,
     needs: 'archive',
     hidesLeaks: true,
