@@ -72,4 +72,19 @@ describe('retention', () => {
     await enforceRetention(bench.journal, { ...rule, ...change });
     expect(await bench.archive()).toMatchObject({ logStartOffset });
   });
+
+  it('keeps its size limit’s worth while the rows of an earlier trim are still being dropped', async () => {
+    for (let n = 0; n < 3; n++) await bench.archiveOne();
+    const bySize = { ...rule, maxAgeMs: Infinity, maxBytes: (await bench.archive()).byteSize / 3 };
+    const { database } = bench.index.archives;
+    const transaction = database.transaction.bind(database);
+    jest
+      .spyOn(database, 'transaction')
+      .mockImplementationOnce(transaction)
+      .mockRejectedValueOnce(new Error('crashed'));
+    await expect(enforceRetention(bench.journal, bySize)).rejects.toThrow('crashed');
+    expect(await bench.archive()).toMatchObject({ logStartOffset: 20n });
+    await enforceRetention(bench.journal, bySize);
+    expect(await bench.archive()).toMatchObject({ logStartOffset: 20n });
+  });
 });

@@ -185,7 +185,14 @@ export class SqlArchiveIndex implements ArchiveIndex {
 
   async retainedFrom(archive: Archive, { maxAgeMs, maxBytes }: Retention): Promise<bigint> {
     const nowMs = this.clock.epochMs();
-    let { logStartOffset: offset, byteSize } = archive;
+    let offset = archive.logStartOffset;
+    // A log's size counts trimmed rows until they are dropped, which may be under way or have been cut short.
+    const [[liveBytes = 0] = []] = await this.database.query(
+      `SELECT byte_size - (SELECT COALESCE(sum(byte_size), 0) FROM batches WHERE ${IN_PARTITION} AND last_offset < $3)
+       FROM logs WHERE ${IN_PARTITION}`,
+      [archive.topicId, archive.partition, offset],
+    );
+    let byteSize = Number(liveBytes);
     // Most passes stop at the first row.
     for (let limit = 1; ; limit = ROWS_PER_STEP) {
       const rows = await this.rows(archive, offset, limit);
