@@ -156,7 +156,7 @@ export interface ArchiveIndex {
   bind(head: JournalHead): Promise<void>;
   /** In one transaction. Skips entries that it has, and rejects any that does not follow its head. */
   apply(entries: readonly JournalEntry[]): Promise<void>;
-  /** Empties the archives, to fill them from a checkpoint. A later call makes this one's steps fail. */
+  /** Withholds and empties the archives, to fill them from a checkpoint. A later call makes this one's steps fail. */
   beginRestoration(archiveId: string): Promise<Restoration>;
 
   /** All archives, or those of the partitions given that have one. */

@@ -8,7 +8,8 @@ const MESSAGES: Partial<Record<WaitReason, string>> = {
     'See hedgerow status; hedgerow accept-gap lets consumers go on without them',
   withheld:
     'A consumer waits for records that only a withheld archive has. ' +
-    'Take "compact" out of the topic’s cleanup.policy, or give the records up with hedgerow accept-gap',
+    'Take "compact" out of the topic’s cleanup.policy, or give the records up with hedgerow accept-gap. ' +
+    'Archives are also withheld until hedgerow reindex has run to its end',
   unknown_topic:
     'A consumer waits: the broker has dropped its offset, and the index knows nothing of a topic that ' +
     'reader.archive.topics selects. Point the reader at the archive’s index, run hedgerow reindex, or start the archiver',

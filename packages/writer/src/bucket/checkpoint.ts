@@ -73,6 +73,7 @@ export async function writeCheckpoint(
   const { position, entryId: id } =
     binding.state === 'bound' ? binding.head : { position: 0, entryId: await index.firstEntryId() };
   const pages: string[] = [];
+  const sizes = new Map<string, number>();
   let rowCount = 0;
   for await (const page of pagesOf(index, archives)) {
     signal?.throwIfAborted();
@@ -80,6 +81,13 @@ export async function writeCheckpoint(
     await bucket.create(pageKey(root, position, name), page);
     pages.push(name);
     rowCount += rowCountOf(page);
+    for (const section of page.objects.flatMap(({ sections }) => sections)) {
+      const key = partitionKey(section);
+      sizes.set(
+        key,
+        section.rows.reduce((sum, { byteSize }) => sum + byteSize, sizes.get(key) ?? 0),
+      );
+    }
   }
   const now = new Map((await index.list()).map((archive) => [partitionKey(archive), archive]));
   const isIntact = archives.every((archive) => {
@@ -87,6 +95,17 @@ export async function writeCheckpoint(
     return revision === archive.revision && nextOffset >= archive.nextOffset;
   });
   if (!isIntact) return null;
+  // A rebuild believes a checkpoint, and gives up the objects that it omits. The first has no other source to spoil.
+  const short = archives.find(
+    (archive) =>
+      now.get(partitionKey(archive))?.logStartOffset === archive.logStartOffset &&
+      (sizes.get(partitionKey(archive)) ?? 0) < archive.byteSize,
+  );
+  if (short && binding.state === 'bound') {
+    throw new ArchiveRefusal(
+      `The index lacked rows of ${short.topicName}-${short.partition} while it was read. If this repeats, run hedgerow reindex`,
+    );
+  }
   const states = archives.map(({ byteSize, revision, followedAtMs, problem, ...state }) => state);
   const checkpoint = { id, position, atMs, rowCount, pages, archives: states, deletedTopicIds, retiredKeys };
   await bucket.create(checkpointKey(root, position), checkpoint);

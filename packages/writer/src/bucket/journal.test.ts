@@ -1,7 +1,8 @@
 import { gzipSync } from 'node:zlib';
+import { EVERY_OFFSET } from '@hedgerow/control-plane';
 import { systemClock } from '@hedgerow/runtime';
 import { StoreError } from '@hedgerow/storage';
-import { trimArchive } from '../archive/edits.js';
+import { editArchives, trimArchive } from '../archive/edits.js';
 import { type ModelBench, openModelBench } from '../testing/model-bench.js';
 import { openWorkbench, type Workbench } from '../testing/workbench.js';
 import { pruneHistory, writeCheckpoint } from './checkpoint.js';
@@ -53,6 +54,34 @@ it('rebuilds an index without reading a record or writing to the store', async (
   await reindex(other);
   expect([read.mock.calls, create.mock.calls]).toEqual([[], []]);
   expect(await other.rowsOf(bench.log)).toEqual(await bench.rowsOf(bench.log));
+});
+
+it('shows readers an archive as withheld, and never as absent, until its reindex has ended', async () => {
+  const retire = { kind: 'accept', log: bench.log, untilOffset: EVERY_OFFSET } as const;
+  await editArchives(bench.journal, [bench.log], () => [retire]);
+  await bench.index.archives.beginRestoration(bench.index.id);
+  expect(await bench.index.confirmLogs([bench.log])).toMatchObject([{ withheld: true, acceptedUntil: 0n }]);
+  expect(await bench.index.archivedTopics()).toEqual(['orders']);
+  await reindex(bench);
+  expect(await bench.archive()).toMatchObject({ withheld: false, acceptedUntilOffset: EVERY_OFFSET });
+  expect(await bench.rowsOf(bench.log)).toHaveLength(1);
+});
+
+it('stores no checkpoint whose rows were read during a reindex', async () => {
+  await reindex(bench);
+  const { archives } = bench.index;
+  jest.spyOn(archives, 'rows').mockImplementationOnce(async (...call) => {
+    await archives.beginRestoration(bench.index.id);
+    const rows = await archives.rows(...call);
+    await reindex(bench);
+    return rows;
+  });
+  const { bucket, root } = bench.journal;
+  await expect(writeCheckpoint(archives, bucket, { root, atMs: 0 })).rejects.toThrow(
+    'lacked rows of orders-0',
+  );
+  await reindex(other);
+  expect(await other.rowsOf(bench.log)).toHaveLength(1);
 });
 
 it('takes an entry whose answer was lost for its own, and records it once', async () => {

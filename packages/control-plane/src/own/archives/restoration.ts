@@ -10,8 +10,9 @@ import { retireKeys, storeFiles } from './files.js';
 import { writeLogs } from './logs.js';
 
 /**
- * Logs go first and come back last, so a reader never sees a log with rows missing. Objects become strays and not
- * garbage: nothing is deleted on the strength of what the index said before.
+ * Logs are withheld first and replaced last, so a reader never sees one with rows missing, nor takes its topic for one
+ * with no archive and lets consumers skip it. Objects become strays and not garbage: nothing is deleted on the strength
+ * of what the index said before.
  */
 export async function beginRestoration(
   database: Database,
@@ -32,8 +33,10 @@ export async function beginRestoration(
       archiveId,
       id,
     ]);
-    await transaction.query('DELETE FROM logs WHERE archived = 1');
-    await transaction.query('DELETE FROM gaps');
+    // No entry gives that revision, so rows that are listed meanwhile are never taken for current ones.
+    await transaction.query(
+      'UPDATE logs SET withheld = 1, accepted_until = 0, revision = -1 WHERE archived = 1',
+    );
     await transaction.query(
       "UPDATE files SET state = 'uploading', origin = 'stray', changed_at = $1 WHERE origin = 'archived'",
       [clock.epochMs()],
@@ -72,6 +75,8 @@ export async function beginRestoration(
           ...totalOf(partitionKey(each)),
           revision: head.position,
         }));
+        await transaction.query('DELETE FROM logs WHERE archived = 1');
+        await transaction.query('DELETE FROM gaps');
         await writeLogs(transaction, dialect, logs);
         for (const topicId of deletedTopicIds) {
           await transaction.query('INSERT INTO deleted_topics VALUES ($1) ON CONFLICT DO NOTHING', [topicId]);
