@@ -308,7 +308,7 @@ describeWith(
           ['gone', true],
         ]);
       },
-      { 'reader.archive.topics': 'app-.*', 'reader.archive.deleted.topic.grace.ms': -1 },
+      { 'reader.archive.topics': 'app-.*' },
     );
 
     describe('when the broker loses the end of its log', () => {

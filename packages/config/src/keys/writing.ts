@@ -55,7 +55,8 @@ export const ARCHIVE_KEYS = prefixed('reader.archive.', {
   },
   'deleted.topic.grace.ms': {
     type: long(-1),
-    default: 86_400_000,
+    // A cluster that is rebuilt under its old id can't be told from one whose topics were all deleted.
+    default: -1,
     doc: 'How long the broker must keep saying that a topic does not exist before its archive is removed. -1 is for ever. Meanwhile only `replay` reads it.',
   },
   'http.listener': {
