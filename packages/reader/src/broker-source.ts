@@ -246,7 +246,7 @@ export class BrokerSource {
       for (const { stream, state } of entered) {
         if (stream.state !== state || state.is !== 'forwarded' || stream.namedIn === null) continue;
         state.isAnswered = isAnswer && reply.body.throttleTimeMs === 0;
-        streams.forClient.add(stream);
+        streams[state.isAnswered ? 'forClient' : 'forBroker'].add(stream);
       }
       this.#receive(ask, asked, reply, isAnswer);
     };

@@ -105,7 +105,10 @@ export class Collection {
     else if (streams.in.reading.size === 0) this.#workingSince = null;
 
     // The client may name a partition that it has left out as soon as a served one has ended this fetch.
-    const awaitsReturn = streams.in.idle.size > 0 && now - streams.lastPausedAt < RETURNS_WITHIN_MS;
+    const awaitsReturn =
+      streams.in.idle.size > 0 &&
+      streams.namedCount < streams.size &&
+      now - streams.lastPausedAt < RETURNS_WITHIN_MS;
     const isBusy = awaitsReturn || this.#isWorking || streams.in.reading.size + streams.in.waiting.size > 0;
     const neededBytes = fetch.minBytes - store.readyBytes;
     broker?.advance(fetch, now, {
@@ -148,7 +151,9 @@ export class Collection {
   get #owesAWait(): boolean {
     const { store, broker } = this.sources;
     if (store.hasOverdue || broker?.ask?.isOwed) return true;
-    for (const { passedOver } of this.parts.streams.in.locating) if (passedOver) return true;
+    const { locating, doubted } = this.parts.streams.in;
+    for (const streams of [locating, doubted])
+      for (const { passedOver } of streams) if (passedOver) return true;
     return false;
   }
 

@@ -26,6 +26,7 @@ export function deliver({ streams }: SessionParts, { store, broker }: Sources, f
 
   for (const stream of [...streams.in.refused]) {
     if (stream.state.is === 'refused') refuse(stream, stream.state.errorCode);
+    stream.passedOver = false;
     streams.move(stream, locating());
   }
   // kafkajs throws a whole response away for one error, so an error to retry waits until it is all that there is.

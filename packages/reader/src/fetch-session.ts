@@ -118,7 +118,9 @@ export class FetchSession {
     if (now - this.#awaySince < KEEP_MS) return true;
     store.letGo();
     broker?.letGo();
-    streams.relocate([...streams.in.locating, ...streams.in.doubted, ...streams.in.refused]);
+    const outdated = [...streams.in.locating, ...streams.in.doubted, ...streams.in.refused];
+    for (const stream of outdated) stream.passedOver ||= stream.state.is !== 'locating';
+    streams.relocate(outdated);
     if (now - this.#awaySince < restMs || broker?.ask) return true;
     streams.relocate([...streams.in.idle, ...streams.in.reading]);
     for (const stream of streams.all()) stream.rest();

@@ -131,7 +131,6 @@ export class Locator {
     }
     stream.restarted = false;
     stream.followedId = topicId;
-    stream.brokerBounds = null;
     if (rows) return { is: 'reading', rows, until: location.until };
     stream.dropRows();
     stream.refusal = null;

@@ -149,3 +149,67 @@ it('gives a client that predates the storage error one that it retries', async (
   broker.fetched = () => ({ errorCode: STORAGE });
   expect((await fetch({ classic: [0] }, { version: 5 })).outcomes).toEqual([NOT_LEADER]);
 });
+
+it('tells a slow consumer that one partition is out of range, while another keeps it busy', async () => {
+  const parts = rig({ archived: true });
+  const { fetch, broker, clock } = parts;
+  slowDown(parts, 'ListOffsets', 150);
+  broker.fetched = ({ partition }) => (partition === 1 ? outOfRange() : withRecords());
+  await fetch({ classic: [0, 5] }, { maxWaitMs: 500 });
+  await clock.advance(3500);
+  expect((await fetch({ classic: [1, 5] }, { maxWaitMs: 500 })).outcomes[1]).toBe(OUT_OF_RANGE);
+});
+
+describe('a watermark that the broker’s session does not repeat is still reported', () => {
+  /** Sixteen archived partitions that end at 2. The broker mentions them only in a full response. */
+  function quiet() {
+    const parts = rig({ archived: true });
+    for (let partition = 1; partition < 16; partition++) {
+      parts.setLog(partition, { archived: true });
+      parts.append(partition, [batchOf(['a', 'b'])]);
+    }
+    const { Fetch: answer } = parts.broker.answers;
+    const throttles = [];
+    parts.broker.fetched = () => ({ highWatermark: 2n, lastStableOffset: 2n });
+    parts.broker.answers.Fetch = async (request) => {
+      const { responses } = await answer(request);
+      return {
+        sessionId: 7,
+        throttleTimeMs: throttles.shift(),
+        responses: request.sessionEpoch > 0 ? [] : responses,
+      };
+    };
+    const watermarkAt = async (offset) =>
+      (await parts.fetch({ served: Array(16).fill(offset) })).partitions[0].highWatermark;
+    return { throttles, watermarkAt };
+  }
+
+  it.each([
+    ['after a seek back through the archive', []],
+    ['after a throttled reply', [50]],
+  ])('%s', async (_, throttled) => {
+    const { throttles, watermarkAt } = quiet();
+    for (const offset of [2, 0]) await watermarkAt(offset);
+    throttles.push(...throttled);
+    await watermarkAt(2);
+    expect(await watermarkAt(2)).toBe(2n);
+  });
+});
+
+it('goes back to long polls once the client has named every partition again', async () => {
+  const { fetch, broker } = rig();
+  for (const classic of [[0, 0], [0]]) await fetch({ served: [2], classic });
+  broker.requests.length = 0;
+  await fetch({ served: [2], classic: [0, 0] }, { maxWaitMs: 500 });
+  expect(broker.seen('Fetch')).toHaveLength(1);
+});
+
+it('lets responses grow for a client that reads quickly and comes back slowly', async () => {
+  const { fetch, broker, clock } = rig();
+  broker.fetched = () => ({
+    highWatermark: 1n,
+    records: [Buffer.alloc(broker.seen('Fetch').at(-1).body.maxBytes)],
+  });
+  for (let count = 0; count < 6; count++) await fetch({ classic: [0] }).then(() => clock.advance(300));
+  expect(broker.seen('Fetch').at(-1).body.maxBytes).toBe(4 * 2 ** 20);
+});
