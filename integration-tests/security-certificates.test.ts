@@ -1,6 +1,8 @@
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { type AddressInfo, connect } from 'node:net';
 import { createServer, type Server, type TLSSocket } from 'node:tls';
+import { tlsConnectOptions } from '@hedgerow/config';
 import { ApiVersions } from '@hedgerow/protocol';
 import {
   type Certificates,
@@ -130,4 +132,44 @@ it('admits a client with no certificate where one is only requested, but not wit
   } finally {
     await dev.kill();
   }
+});
+
+describe('the authority in a PKCS12 keystore’s own chain', () => {
+  const keystore = (prefix: string, { pkcs12File }: Identity) => ({
+    [`${prefix}keystore.location`]: pkcs12File,
+    [`${prefix}keystore.password`]: brokers.password,
+    [`${prefix}truststore.location`]: clients.caFile,
+  });
+
+  it('is not trusted for clients', async () => {
+    const dev = await startHedgerow('dev', {
+      ...(await listener()),
+      ...keystore('reader.ssl.', brokers.server),
+      'reader.ssl.client.auth': 'required',
+    });
+    try {
+      expect(await greet(dev, clients.client, { ca: brokers.ca })).toBe(0);
+      await expect(greet(dev, brokers.client, { ca: brokers.ca })).rejects.toThrow(CLOSED);
+    } finally {
+      await dev.kill();
+    }
+  });
+
+  it('is not trusted for brokers', async () => {
+    const material = {
+      pfx: readFileSync(brokers.client.pkcs12File),
+      passphrase: brokers.password,
+      ca: [clients.ca],
+    };
+    const dial = async ({ key, cert }: Identity) => {
+      const server = createServer({ key, cert }, (socket) => socket.on('error', () => {}));
+      await once(server.listen(0, '127.0.0.1'), 'listening');
+      const options = tlsConnectOptions({ material, verifyHostname: true }, '127.0.0.1');
+      return openSocket(`127.0.0.1:${(server.address() as AddressInfo).port}`, options)
+        .then((socket) => socket.destroy())
+        .finally(() => server.close());
+    };
+    await dial(clients.server);
+    await expect(dial(brokers.server)).rejects.toThrow(/truststore/);
+  });
 });

@@ -14,3 +14,4 @@ export { renderConfigurationReference } from './reference/render.js';
 export type * from './settings.js';
 export { renewedBroker, renewedBrokerTls, renewedTls, tlsConnectOptions } from './tls-use.js';
 export { TOPIC_NAME } from './topic-patterns.js';
+export { outsideTruststore } from './truststore-check.js';

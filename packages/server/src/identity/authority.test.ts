@@ -95,7 +95,7 @@ it.each([
 });
 
 it('lends its own name to no client, whatever the list allows', async () => {
-  const certificate = shown(await clients.issue({ subject: '/CN=hedgerow-reader' }));
+  const certificate = shown(await clients.issue({ subject: '/O=Example/CN=Hedgerow-Reader' }));
   const { authority } = authorityFor('CN=*');
   expect(() => authority.identify(certificate)).toThrow("the reader's own name");
   expect((await seenByBroker(authority.ownCredentials())).subject).toBe('CN=hedgerow-reader');

@@ -25,16 +25,16 @@ const LIFETIME_MS = 10 * 60_000;
 const CLOCK_SKEW_MS = 5 * 60_000;
 const MAX_KEPT = 256;
 
+const OWN_COMMON_NAME = 'hedgerow-reader';
 /** Under this name the reader asks for brokers and quotas. */
 const OWN_NAME = new Name([
   new RelativeDistinguishedName([
     new AttributeTypeAndValue({
       type: '2.5.4.3',
-      value: new AttributeValue({ utf8String: 'hedgerow-reader' }),
+      value: new AttributeValue({ utf8String: OWN_COMMON_NAME }),
     }),
   ]),
 ]);
-const OWN_USER = formatSubject(readSubject(OWN_NAME));
 
 function signerOf({ identity, tls }: BrokerSettings): Signer {
   if (!identity) throw new Error('The settings name no authority');
@@ -77,7 +77,10 @@ export class Authority {
     const name = exactSubjectOf(certificate.raw);
     const subject = readSubject(name);
     const user = formatSubject(subject);
-    if (user === OWN_USER) throw new Error(`${user} is the reader's own name`);
+    // A broker's mapping rules may keep only the common name, and may change its case.
+    if (subject.flat().some(({ type, value }) => type === 'CN' && value.toLowerCase() === OWN_COMMON_NAME)) {
+      throw new Error(`${user} has the reader's own name`);
+    }
     const endsAt = endOfChain(certificate, this.clock.epochMs());
     const { fingerprint256 } = certificate;
     let allowedBy: Signer | null = null;
