@@ -1,7 +1,10 @@
 import { setFlagsFromString } from 'node:v8';
 
-/** On a large machine V8 would let its old generation grow fourfold between collections. */
-const OLD_GROWTH = '--heap-growing-percent=20';
+/**
+ * On a large machine V8 would let its old generation grow fourfold between collections. An archiver's heap is small,
+ * so it can afford fewer collections than a reader with thousands of connections.
+ */
+const OLD_GROWTH_PERCENT = { archiver: 100, reader: 20 };
 /** What Node 20 and 22 allow by themselves. V8 reads it only as it starts. */
 const YOUNG_SIZE = '--max-semi-space-size=16';
 const FIRST_NODE_WITH_LARGE_YOUNG = 24;
@@ -23,5 +26,7 @@ export function setHeapFlags(command: string): void {
   if (growsLarge && !isChosen && mayRestart) {
     execve?.(execPath, [execPath, YOUNG_SIZE, ...execArgv, ...argv.slice(1)], env);
   }
-  setFlagsFromString(OLD_GROWTH);
+  setFlagsFromString(
+    `--heap-growing-percent=${OLD_GROWTH_PERCENT[command === 'archive' ? 'archiver' : 'reader']}`,
+  );
 }

@@ -7,6 +7,7 @@ import { type ResponseHead, ResponseParser, type ResponseReceiver } from './resp
 
 /** Firewalls forget idle connections without telling either end. */
 const IDLE_MS = 15_000;
+const UPLOAD_STEP_BYTES = 512 * 1024;
 const UNTRUSTED_CERTIFICATE = /CERT|UNABLE_TO_VERIFY|UNABLE_TO_GET_ISSUER/;
 const NOT_HEADER_TEXT = /[^\t\x20-\x7e]/;
 
@@ -31,7 +32,14 @@ export type Exchange = {
   fail(error: unknown): void;
 };
 
-type InFlight = { exchange: Exchange; parser: ResponseParser; head: ResponseHead | null; bodyBytes: number };
+type InFlight = {
+  exchange: Exchange;
+  parser: ResponseParser;
+  head: ResponseHead | null;
+  bodyBytes: number;
+  /** The rest of the request's body, last part first. */
+  unsent: Uint8Array[];
+};
 
 type Events = Readonly<{ onIdle(): void; onGone(): void }>;
 
@@ -86,6 +94,7 @@ export class Connection {
       exchange,
       head: null,
       bodyBytes: 0,
+      unsent: request.body?.toReversed() ?? [],
       parser: new ResponseParser({
         onHead: (head) => {
           inFlight.head = head;
@@ -102,7 +111,27 @@ export class Connection {
     exchange.connection = this;
     this.#socket.ref().cork();
     this.#socket.write(exchange.head, 'latin1');
-    for (const part of request.body ?? []) this.#socket.write(part);
+    this.#sendBody(inFlight);
+    this.#socket.uncork();
+  }
+
+  /** A step at a time: TLS would otherwise encrypt the whole body into a new buffer, and block while it did. */
+  #sendBody(inFlight: InFlight): void {
+    if (this.#inFlight !== inFlight) return;
+    const step: Uint8Array[] = [];
+    for (
+      let room = UPLOAD_STEP_BYTES, part = inFlight.unsent.pop();
+      part;
+      part = room > 0 ? inFlight.unsent.pop() : undefined
+    ) {
+      if (part.length > room) inFlight.unsent.push(part.subarray(room));
+      step.push(part.subarray(0, room));
+      room -= part.length;
+    }
+    const last = step.pop();
+    this.#socket.cork();
+    for (const part of step) this.#socket.write(part);
+    if (last) this.#socket.write(last, (error) => error || this.#sendBody(inFlight));
     this.#socket.uncork();
   }
 
@@ -134,12 +163,13 @@ export class Connection {
     else this.destroy(this.#failure('the server closed the connection'));
   }
 
-  #finish({ exchange, head }: InFlight, endedCleanly: boolean): void {
+  #finish({ exchange, head, unsent }: InFlight, endedCleanly: boolean): void {
     this.#inFlight = null;
     exchange.succeed();
     // A server can refuse an upload unread. MinIO then hangs up, and does not say that it will.
     const allTaken =
-      !exchange.request.body || (Number(head?.status) < 300 && this.#socket.writableLength === 0);
+      !exchange.request.body ||
+      (Number(head?.status) < 300 && unsent.length + this.#socket.writableLength === 0);
     const idleMs = head?.keepAlive ? idleLimitMs(head) : 0;
     if (!endedCleanly || !allTaken || idleMs <= 0) {
       this.destroy(null);
