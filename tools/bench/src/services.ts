@@ -3,6 +3,7 @@ import {
   type Certificates,
   createCertificates,
   freePort,
+  jmxFlags,
   type KafkaCluster,
   type Postgres,
   type Properties,
@@ -16,20 +17,6 @@ const JVM_FLAGS = ['-Xms2G', '-Xmx2G', '-XX:+UseG1GC', '-XX:MaxGCPauseMillis=20'
 
 /** Long enough for all members of a group to join its first generation. */
 const GROUP_FORMING_MS = 500;
-
-function jmxFlags(port: number): string[] {
-  const settings = [
-    `host=${LOOPBACK}`,
-    `port=${port}`,
-    `rmi.port=${port}`,
-    'authenticate=false',
-    'ssl=false',
-  ];
-  return [
-    `-Djava.rmi.server.hostname=${LOOPBACK}`,
-    ...settings.map((each) => `-Dcom.sun.management.jmxremote.${each}`),
-  ];
-}
 
 /** What the scenarios of a run share: Apache Kafka, Inkless's tables in PostgreSQL, and all that is made `once`. */
 export class Services {

@@ -14,7 +14,9 @@ export function charge(
   // Forwarded bytes count too, since the quota is for both. For those alone, the broker does the throttling.
   const owedMs = answer.bytes > 0 || isThrottled ? account.charge(answer.bytes) : 0;
   const throttledMs = servedBytes > 0 || isThrottled ? owedMs : 0;
-  if (isThrottled && waitingTopic) account.record({ topic: waitingTopic, throttledMs });
+  // Its reads count now, since a client that gives up may never get their records.
+  if (servedBytes === 0 && waitingTopic)
+    account.record({ topic: waitingTopic, throttledMs, gets: session.takeReads() });
 
   const bytesByTopic = new Map<string, number>();
   let refused = 0;

@@ -154,6 +154,16 @@ describe('a quota', () => {
     });
   });
 
+  it('counts the GETs of a fetch that ended before they did', async () => {
+    const usages = [];
+    const { fetch, store } = rig({
+      accountFor: () => ({ ...UNMETERED, record: (usage) => usages.push(usage) }),
+    });
+    store.onRead = () => {};
+    await fetch({ served: [0] });
+    expect(usages).toMatchObject([{ topic: 'served', gets: 1 }]);
+  });
+
   it('leaves forwarded records to the broker’s own throttle', async () => {
     const { fetch, broker } = throttled();
     broker.fetched = () => ({ highWatermark: 1n, records: [batchOf(['new'])] });

@@ -12,7 +12,7 @@ export {
   startHedgerow,
 } from './hedgerow.js';
 export { KAFKA_MAJOR, KAFKA_VERSION, kafkaJars, runKafkaTool } from './java.js';
-export { type KafkaBroker, type KafkaCluster, type KafkaOptions, startKafka } from './kafka.js';
+export { jmxFlags, type KafkaBroker, type KafkaCluster, type KafkaOptions, startKafka } from './kafka.js';
 export type { Acl, KafkaSecurity, SaslMechanism } from './kafka-security.js';
 export { helm, type KubernetesApi, startKubernetesApi } from './kubernetes.js';
 export type { Service } from './launcher.js';

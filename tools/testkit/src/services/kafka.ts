@@ -106,7 +106,7 @@ export async function withAdmin<T>(
   }
 }
 
-function jmxFlags(port: number): string[] {
+export function jmxFlags(port: number): string[] {
   const settings = [
     `host=${LOOPBACK}`,
     `port=${port}`,
