@@ -13,6 +13,9 @@ const common = {
 };
 
 export default {
+  // The integration suites mostly wait for their servers. More than two at once would starve them on a small machine.
+  maxWorkers: 2,
+  workerIdleMemoryLimit: '1GB',
   testTimeout: 60_000,
   globalSetup: '<rootDir>/tools/testkit/jest-global-setup.mjs',
   projects: [

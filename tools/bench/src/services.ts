@@ -10,7 +10,7 @@ import {
   startKafka,
   startPostgres,
 } from '@hedgerow/testkit/services';
-import { LOOPBACK, type Server } from './client/connection.js';
+import type { Server } from './client/connection.js';
 
 /** As Kafka's start script sets them, with room for the wide topic. */
 const JVM_FLAGS = ['-Xms2G', '-Xmx2G', '-XX:+UseG1GC', '-XX:MaxGCPauseMillis=20', '-XX:MaxInlineLevel=15'];

@@ -1,17 +1,15 @@
 import { Answer } from '../../../reader/src/answer.js';
 import { FetchSession } from '../../../reader/src/fetch-session.js';
+import { KnownLog } from '../../../reader/src/known-log.js';
 import { ListedRows } from '../../../reader/src/listed-rows.js';
 import { PartitionStream } from '../../../reader/src/partition-stream.js';
-import { SessionGrants } from '../../../reader/src/session-grants.js';
 import { StoreSource } from '../../../reader/src/store-source.js';
-import { ModelIndex } from './testing/model-storage.js';
+import { Authorizer } from '../authorizer.js';
 import { simulate } from './testing/simulate.js';
 
 const FIRST_SEED = Number(process.env.HEDGEROW_FIRST_SEED ?? 1);
 const SEEDS = Number(process.env.HEDGEROW_SEEDS ?? 200);
 const TIMEOUT_MS = 120_000 + 2000 * SEEDS;
-
-afterEach(() => jest.restoreAllMocks());
 
 it(
   `gives every consumer its records, in time, and returns all memory, in ${SEEDS} histories`,
@@ -40,12 +38,16 @@ it('replays a seed exactly', async () => {
 });
 
 describe('catches a planted fault:', () => {
-  /** Wraps a method: `replacement` gets the original, bound, and then the arguments. */
+  let uproot: () => unknown;
+  afterEach(() => void uproot());
+
+  /** Wraps a method: `replacement` gets the original, bound, and then the arguments. A spy would keep every call. */
   const plant = ({ prototype }, name, replacement) => {
     const original = prototype[name];
-    jest.spyOn(prototype, name).mockImplementation(function (...args) {
+    prototype[name] = function (...args) {
       return replacement.call(this, original.bind(this), ...args);
-    });
+    };
+    uproot = () => Object.assign(prototype, { [name]: original });
   };
 
   it.each([
@@ -63,10 +65,10 @@ describe('catches a planted fault:', () => {
       () => plant(FetchSession, 'collect', (collect, terms) => collect({ ...terms, deadline: Infinity })),
     ],
     [
-      'a grant that never lapses',
+      'a right that is taken for granted',
       /^Rights/,
       ['revoke'],
-      () => plant(SessionGrants, 'live', (_, { grant }) => grant && { ...grant, renewAt: Infinity }),
+      () => plant(Authorizer, 'holds', (holds, grant) => holds(Object.assign(grant, { mayRead: true }))),
     ],
     [
       'a consumer whose topic is forgotten',
@@ -94,9 +96,7 @@ describe('catches a planted fault:', () => {
       /^Records/,
       ['lose'],
       () =>
-        plant(ModelIndex, 'findBatches', async (find, queries) =>
-          (await find(queries)).map(({ log, rows }) => ({ log: log && { ...log, openGaps: [] }, rows })),
-        ),
+        plant(KnownLog, 'update', (update, log, askedAt) => update(log && { ...log, openGaps: [] }, askedAt)),
     ],
   ])(
     '%s',
