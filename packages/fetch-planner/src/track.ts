@@ -21,7 +21,7 @@ export class Track<S extends Span = Span> {
     private readonly onClose: () => void,
   ) {}
 
-  /** @internal */
+  /** The bytes from its start that have been read ahead, or are being. */
   get claimedBytes(): number {
     return this.#claimedBytes;
   }

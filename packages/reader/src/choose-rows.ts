@@ -30,7 +30,8 @@ export function chooseRows(
   for (const { stream, listed, until } of candidates) {
     if (remaining <= 0) break;
     const allowance = Math.min(Math.max(1, stream.position.partitionMaxBytes), remaining);
-    const enough = Math.min(allowance, depthBytes);
+    // As far as it has reached, deeper is better: kafkajs commits after each partition of a response.
+    const enough = Math.min(allowance, Math.max(depthBytes, listed.track.claimedBytes - listed.passedBytes));
     const rows: BatchRow[] = [];
     let bytes = -listed.passedBytes;
     for (let row = listed.track.at(0); row && row.baseOffset < until; row = listed.track.at(rows.length)) {

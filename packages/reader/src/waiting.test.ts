@@ -145,6 +145,13 @@ describe('a consumer that catches up', () => {
       expect(lengths(await fetch([0, 0, 0, 0], { maxBytes: 10 * rowBytes }))).toEqual([4, 1, 4, 1]);
     });
 
+    it('gets fewer partitions, each deeper, once they have been read ahead', async () => {
+      const { fetch, rowBytes } = wide([20, 20, 20, 20]);
+      const limits = { maxBytes: 4 * rowBytes, partitionMaxBytes: 4 * rowBytes };
+      expect(lengths(await fetch([0, 0, 0, 0], limits))).toEqual([1, 1, 1, 1]);
+      expect(lengths(await fetch([1, 1, 1, 1], limits))).toEqual([4, 0, 0, 0]);
+    });
+
     it('is read ahead of on those that must wait their turn', async () => {
       const { fetch, pass, store, telemetry, rowBytes } = wide(Array(12).fill(3));
       const offsets = Array(12).fill(0);
