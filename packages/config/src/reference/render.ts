@@ -167,7 +167,7 @@ ${IGNORED_INKLESS_KEYS.map((key) => `- \`${key}\``).join('\n')}
 function table(group: KeyGroup): string {
   const rows = Object.entries(group).map(
     ([key, spec]) =>
-      `| \`${key}\`${spec.reloads ? ' ↻' : ''} | ${capitalise(spec.type.expects)} | ${describeDefault(spec)} | ${spec.doc} |`,
+      `| \`${key}\`${spec.reloads ? ' ↻' : ''} | ${capitalise(spec.type.expects.replace('a whole number from', 'from'))} | ${describeDefault(spec)} | ${spec.doc} |`,
   );
   return ['| Key | Value | Default | Meaning |', '|---|---|---|---|', ...rows].join('\n');
 }

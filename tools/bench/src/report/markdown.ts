@@ -10,9 +10,9 @@ type Sections = Readonly<Record<string, readonly Readonly<{ name: string; title:
 
 const START_MARKER = '<!-- bench:start -->';
 const END_MARKER = '<!-- bench:end -->';
-const ROW_HEADER = ['Figure', 'Measured', 'Spread', 'Target', 'Result'];
+const ROW_HEADER = ['Figure', 'Measured', 'Spread', 'Target'];
 const VERDICTS: Record<Verdict, string> = {
-  met: 'met',
+  met: '',
   missed: '**missed**',
   failed: '**failed**',
   'no target': '',
@@ -25,7 +25,7 @@ function table(header: readonly string[], lines: readonly (readonly string[])[])
 }
 
 function cellsOf({ what, measured, spread, target, verdict }: Row): string[] {
-  return [what, measured, spread, target, VERDICTS[verdict]];
+  return [what, measured, spread.replace(' to ', '–'), [target, VERDICTS[verdict]].filter(Boolean).join(' ')];
 }
 
 function memoryRows({ peaksMib }: ScenarioResult): Row[] {
@@ -84,12 +84,12 @@ export function renderTables(sections: Sections, stored: readonly ScenarioResult
   );
   const tables = Object.entries(sections).map(([heading, scenarios]) => {
     const lines = scenarios.flatMap(({ name, title }) => {
-      const rows = resultOf(name)?.rows.map(cellsOf) ?? [['Not run', '', '', '', '']];
+      const rows = resultOf(name)?.rows.map(cellsOf) ?? [['Not run', '', '', '']];
       return rows.map((cells, index) => [index === 0 ? `${title} (\`${name}\`)` : '', ...cells]);
     });
     return `### ${heading}\n\n${table(['Scenario', ...ROW_HEADER], lines)}`;
   });
-  const preface = `Measured on ${[...new Set(circumstances)].join('; and on ')}. The release is ${RELEASE.version}.\n`;
+  const preface = `Measured on ${[...new Set(circumstances)].join('; and on ')}. The release is ${RELEASE.version}. A target is met unless it is marked.\n`;
   return [preface, ...tables, renderMemory(results)].join('\n');
 }
 
