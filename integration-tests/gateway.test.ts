@@ -72,8 +72,8 @@ describeWith(
           { user: 'CN=app-owner', operation: 'ALL', topic: '*' },
           { user: 'CN=app-owner', operation: 'READ', group: '*' },
         ),
-        rig.archive('archived-secrets', SECRETS),
-        rig.archive('archived-backlog', BACKLOG),
+        // In turn, so that they share no object, and reading one does not cache the other.
+        rig.archive('archived-secrets', SECRETS).then(() => rig.archive('archived-backlog', BACKLOG)),
         setConsumerQuota(adminAddress, { user: 'greedy' }, 20_000),
       ]);
     }, LONG_MS);
