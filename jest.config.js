@@ -2,10 +2,10 @@ const common = {
   transform: {
     '\\.ts$|/(@peculiar|asn1js)/.*\\.js$': [
       '@swc/jest',
-      { jsc: { target: 'es2023', parser: { syntax: 'typescript' } } },
+      { jsc: { target: 'esnext', parser: { syntax: 'typescript' } } },
     ],
   },
-  // The X.509 libraries come only as ES modules, which Jest cannot require on Node 20.
+  // The X.509 libraries come only as ES modules, which Jest cannot require.
   transformIgnorePatterns: ['/node_modules/(?!@peculiar/|asn1js/)'],
   // Sources name each other as the `.js` files that they compile to.
   moduleNameMapper: { '^(\\.{1,2}/.*)\\.js$': ['$1.js', '$1.ts'] },

@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f docker/Dockerfile -t hedgerow .
-FROM node:24-slim AS build
+FROM node:26-slim AS build
 WORKDIR /src
 COPY . .
 # The bundle holds every library but the native add-ons, so the rest are pruned.
@@ -9,7 +9,7 @@ RUN npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier \
  && npm prune --ignore-scripts --no-audit --no-fund --no-update-notifier \
  && rm -r dist/types
 
-FROM node:24-slim
+FROM node:26-slim
 COPY --from=build /src/LICENSE /src/package.json /opt/hedgerow/
 COPY --from=build /src/node_modules /opt/hedgerow/node_modules
 COPY --from=build /src/dist /opt/hedgerow/dist

@@ -8,14 +8,13 @@ import {
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
-import { delimiter, dirname, join } from 'node:path';
+import { join } from 'node:path';
 import {
   Child,
   describeWith,
   eventually,
   freePort,
   freePortBlock,
-  node24,
   repoRoot,
   run,
   startAzurite,
@@ -45,16 +44,13 @@ function codeBlocks(page, language) {
   return [...text.matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, 'gms'))].map(([, code]) => code);
 }
 
-const pathWith = (node) => ({ PATH: dirname(node) + delimiter + process.env.PATH });
-
 /** As a user runs it: without the variables that `npm test` sets for this checkout. */
-function npm(cwd, args, node = process.execPath) {
+function npm(cwd, args) {
   const inherited = /^npm_(package_|lifecycle_|command|execpath|node_execpath|config_local_prefix)/;
   const env = {
     ...Object.fromEntries(
       Object.keys(process.env).flatMap((name) => (inherited.test(name) ? [[name, undefined]] : [])),
     ),
-    ...pathWith(node),
     NODE_ENV: undefined,
     npm_config_prefer_offline: 'true',
     npm_config_audit: 'false',
@@ -110,22 +106,21 @@ async function pack(copy) {
   );
 }
 
-describeWith(['node24', 'minio', 'fake-gcs', 'azurite'], 'installed outside the checkout', () => {
-  const nodes = { [`this Node (${process.version})`]: async () => process.execPath, 'Node 24': node24 };
+describeWith(['minio', 'fake-gcs', 'azurite'], 'installed outside the checkout', () => {
   const projects = { 'a tarball': tempDir('from-tarball'), 'a git URL': tempDir('from-git') };
 
   beforeAll(async () => {
     const copy = await copyOfCheckout();
-    const install = async (project, source, node) => {
+    const install = async (project, source) => {
       const overrides = lockedVersions([...Object.keys(lockfile[''].dependencies), 'kafkajs', '@types/node']);
       const dependencies = { kafkajs: overrides.kafkajs, '@types/node': overrides['@types/node'] };
       const manifest = { private: true, type: 'module', dependencies, overrides };
       writeFileSync(join(project, 'package.json'), JSON.stringify(manifest));
-      await npm(project, ['install', source], node);
+      await npm(project, ['install', source]);
     };
     await Promise.all([
       pack(copy).then((tarball) => install(projects['a tarball'], tarball)),
-      node24().then((node) => install(projects['a git URL'], `git+file://${copy}`, node)),
+      install(projects['a git URL'], `git+file://${copy}`),
     ]);
   }, 2 * INSTALL_TIMEOUT_MS);
 
@@ -209,46 +204,38 @@ describeWith(['node24', 'minio', 'fake-gcs', 'azurite'], 'installed outside the 
       await run({ program: tsc, args: [...flags, ...Object.keys(sources)], cwd: project });
     }, 120_000);
 
-    it.each(Object.keys(nodes))(
-      "runs the README's consumer and the library's examples on %s",
-      async (name) => {
-        const node = await nodes[name]();
-        const cwd = tempDir('user');
-        const address = `127.0.0.1:${await freePortBlock()}`;
-        const overrides = [
-          `reader.listeners=PLAINTEXT://${address}`,
-          `reader.http.listener=127.0.0.1:${await freePort()}`,
-        ];
-        const dev = new Child({
-          program: join(project, 'node_modules/.bin/hedgerow'),
-          args: ['dev', '--sample', ...overrides.flatMap((setting) => ['--override', setting])],
-          env: pathWith(node),
-          cwd,
-        });
-        await eventually(() => expect(dev.stdout + dev.stderr).toContain(`ready at ${address}`), 60_000);
+    it("runs the README's consumer and the library's examples", async () => {
+      const node = process.execPath;
+      const cwd = tempDir('user');
+      const address = `127.0.0.1:${await freePortBlock()}`;
+      const overrides = [
+        `reader.listeners=PLAINTEXT://${address}`,
+        `reader.http.listener=127.0.0.1:${await freePort()}`,
+      ];
+      const dev = new Child({
+        program: join(project, 'node_modules/.bin/hedgerow'),
+        args: ['dev', '--sample', ...overrides.flatMap((setting) => ['--override', setting])],
+        cwd,
+      });
+      await eventually(() => expect(dev.stdout + dev.stderr).toContain(`ready at ${address}`), 60_000);
 
-        const [example] = codeBlocks('README.md', 'js');
-        expect(example).toContain('127.0.0.1:9192');
-        writeFileSync(join(project, 'consume.mjs'), example.replace('127.0.0.1:9192', address));
-        const consumer = new Child({ program: node, args: [join(project, 'consume.mjs')] });
-        await eventually(
-          () => expect(consumer.stdout.match(/celsius/g)?.length).toBe(SAMPLE_RECORDS),
-          60_000,
-        );
-        await consumer.wait(0);
-        dev.signal('SIGTERM');
-        expect(await dev.wait(30_000)).toMatchObject({
-          code: 0,
-          stderr: expect.not.stringContaining('Warning'),
-        });
+      const [example] = codeBlocks('README.md', 'js');
+      expect(example).toContain('127.0.0.1:9192');
+      writeFileSync(join(project, 'consume.mjs'), example.replace('127.0.0.1:9192', address));
+      const consumer = new Child({ program: node, args: [join(project, 'consume.mjs')] });
+      await eventually(() => expect(consumer.stdout.match(/celsius/g)?.length).toBe(SAMPLE_RECORDS), 60_000);
+      await consumer.wait(0);
+      dev.signal('SIGTERM');
+      expect(await dev.wait(30_000)).toMatchObject({
+        code: 0,
+        stderr: expect.not.stringContaining('Warning'),
+      });
 
-        const runExample = (file) => run({ program: node, args: [join(project, file)], cwd });
-        expect(await runExample('planner.js')).toBe('hedgerow after 2 requests\n');
-        const lines = (await runExample('reader.js')).trim().split('\n');
-        expect(lines).toHaveLength(1000);
-        expect(lines[999]).toMatch(/^999 \{"reading":999,/);
-      },
-      180_000,
-    );
+      const runExample = (file) => run({ program: node, args: [join(project, file)], cwd });
+      expect(await runExample('planner.js')).toBe('hedgerow after 2 requests\n');
+      const lines = (await runExample('reader.js')).trim().split('\n');
+      expect(lines).toHaveLength(1000);
+      expect(lines[999]).toMatch(/^999 \{"reading":999,/);
+    }, 180_000);
   });
 });

@@ -2,11 +2,9 @@ import { execFileSync } from 'node:child_process';
 import { connect, type Socket } from 'node:net';
 import {
   createCertificates,
-  describeWith,
   eventually,
   freePortBlock,
   type Hedgerow,
-  node24,
   runHedgerow,
   startHedgerow,
 } from '@hedgerow/testkit/services';
@@ -111,9 +109,9 @@ it('turns unready at SIGTERM, and takes new clients for as long as the delay las
   });
 });
 
-describeWith(['node24'], 'on Node 24', () => {
+describe('the heap', () => {
   it("bounds V8's young generation at launch, and stays the process that was started", async () => {
-    const dev = await start('dev', {}, { node: await node24() });
+    const dev = await start('dev');
     expect(execFileSync('ps', ['-ww', '-o', 'args=', '-p', String(dev.pid)]).toString()).toContain(
       '--max-semi-space-size=16',
     );

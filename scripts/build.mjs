@@ -21,7 +21,7 @@ const { metafile } = await build({
   metafile: true,
   format: 'esm',
   platform: 'node',
-  target: 'node20',
+  target: 'node26',
   external: Object.keys(dependencies),
 });
 await build({
@@ -30,7 +30,7 @@ await build({
   bundle: true,
   format: 'cjs',
   platform: 'node',
-  target: 'node20',
+  target: 'node26',
 });
 
 const tsc = 'node_modules/typescript/bin/tsc'; // Not through `.bin`, whose links Windows can't run.

@@ -14,13 +14,8 @@ concurrency:
 
 jobs:
   test:
-    name: Node ${{ matrix.node }}
     runs-on: ubuntu-24.04
     timeout-minutes: 40
-    strategy:
-      fail-fast: false
-      matrix:
-        node: ["20.20", "24"]
     env:
       # Servers run as local processes, as they do on a machine with no Docker engine.
       HEDGEROW_SERVICES: local
@@ -30,19 +25,19 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-node@v5
         with:
-          node-version: ${{ matrix.node }}
+          node-version: "26"
           cache: npm
       - uses: actions/setup-java@v5
         with:
           distribution: temurin
-          java-version: "17"
+          java-version: "25"
       - uses: actions/setup-go@v6
         with:
           go-version: stable
           cache: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none

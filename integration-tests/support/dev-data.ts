@@ -1,12 +1,12 @@
 import { join } from 'node:path';
+import { DatabaseSync } from 'node:sqlite';
 import type { Hedgerow } from '@hedgerow/testkit/services';
-import Database from 'libsql';
 
 const HOUR_MS = 3_600_000;
 const IN_TOPIC = 'topic_id IN (SELECT topic_id FROM logs WHERE topic_name = ?)';
 
-function withIndex<T>({ dataDir }: Hedgerow, use: (index: Database.Database) => T): T {
-  const index = new Database(join(dataDir, 'index.sqlite'));
+function withIndex<T>({ dataDir }: Hedgerow, use: (index: DatabaseSync) => T): T {
+  const index = new DatabaseSync(join(dataDir, 'index.sqlite'));
   try {
     index.exec('PRAGMA busy_timeout = 20000');
     return use(index);

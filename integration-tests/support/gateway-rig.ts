@@ -1,5 +1,6 @@
 import { appendFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { DatabaseSync } from 'node:sqlite';
 import { encodeBatch } from '@hedgerow/protocol';
 import type { Connection } from '@hedgerow/testkit/clients';
 import {
@@ -17,7 +18,6 @@ import {
   startKafka,
   tempDir,
 } from '@hedgerow/testkit/services';
-import Database from 'libsql';
 import { deleteRecordsAt, WireClient, withWireClient } from './wire-client.js';
 
 /** With a port for each broker, the first two would want the same one. */
@@ -123,7 +123,7 @@ export class GatewayRig {
         await broker.produce(topic, encodeBatch([{ value }], { timestamp: BigInt(Date.now()) }));
       }
     });
-    const index = new Database(join(this.archiver.dataDir, 'index.sqlite'), { timeout: 20_000 });
+    const index = new DatabaseSync(join(this.archiver.dataDir, 'index.sqlite'), { timeout: 20_000 });
     const archived = index.prepare('SELECT 1 FROM logs WHERE topic_name = ? AND high_watermark = ?');
     await eventually(() => archived.all(topic, values.length).length > 0, 60_000).finally(() =>
       index.close(),

@@ -165,7 +165,7 @@ export class WireClient {
   ): Promise<Pick<Fetched, 'batches' | 'records'>> {
     const fetches: Fetched[] = [];
     const deadline = performance.now() + TIMEOUT_MS;
-    for (let next = from; next < to; ) {
+    for (let next = from; next < to;) {
       if (performance.now() > deadline) throw new Error(`No records came at offset ${next}.`);
       const fetched = await this.fetch(topic, next, options);
       check(fetched, `A fetch at offset ${next}`);

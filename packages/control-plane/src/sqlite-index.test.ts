@@ -1,8 +1,8 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { DatabaseSync } from 'node:sqlite';
 import { silentLogger, systemClock } from '@hedgerow/runtime';
-import Libsql from 'libsql';
 import { openBatchIndex, openOwnIndex } from './index.js';
 import { SqlArchiveIndex } from './own/archives/sql-archive-index.js';
 import { openSqlite } from './sql/sqlite.js';
@@ -21,7 +21,7 @@ describe('the index on SQLite', () => {
   it('refuses tables from a later release', async () => {
     const settings = fresh();
     await (await openOwnIndex(settings, dependencies)).close();
-    new Libsql(settings.path).exec('UPDATE hedgerow_index SET schema_version = 99');
+    new DatabaseSync(settings.path).exec('UPDATE hedgerow_index SET schema_version = 99');
     await expect(openBatchIndex(settings, dependencies)).rejects.toThrow(/version 99.*Upgrade Hedgerow/);
   });
 

@@ -53,7 +53,7 @@ class Lookup {
     if (atCeiling) return atCeiling;
 
     let best: Readonly<{ time: bigint; from: bigint }> | undefined;
-    for (let from = fromOffset; ; ) {
+    for (let from = fromOffset; ;) {
       const slice = await this.#slice(SLICE, from, 0n, SLICE_ROWS);
       if (slice && (!best || slice.greatestTime > best.time)) best = { time: slice.greatestTime, from };
       if (!slice?.isFull) return best ? this.firstReaching(best.time, best.from) : null;

@@ -74,7 +74,7 @@ export class Track<S extends Span = Span> {
   /** @internal The spans that would have to be claimed for the claims to reach `windowBytes`. */
   unclaimedWithin(windowBytes: number): S[] {
     const spans: S[] = [];
-    for (let bytes = this.#claimedBytes; bytes < windowBytes; ) {
+    for (let bytes = this.#claimedBytes; bytes < windowBytes;) {
       const span = this.#entries[this.#claimedCount + spans.length]?.span;
       if (!span) break;
       spans.push(span);

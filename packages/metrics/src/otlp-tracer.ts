@@ -1,6 +1,4 @@
-import type { Tracer } from '@opentelemetry/api';
-
-export type TraceExport = Readonly<{ tracer: Tracer; shutdown: () => Promise<void> }>;
+import type { TraceExport } from './otlp-export.js';
 
 /** Tracing is on when the standard `OTEL_*` variables name an endpoint or the `otlp` exporter. */
 export async function startTracing(env: NodeJS.ProcessEnv): Promise<TraceExport | null> {
@@ -17,16 +15,6 @@ export async function startTracing(env: NodeJS.ProcessEnv): Promise<TraceExport 
     );
   }
 
-  const [{ BasicTracerProvider, BatchSpanProcessor }, { OTLPTraceExporter }, resources] = await Promise.all([
-    import('@opentelemetry/sdk-trace-base'),
-    import('@opentelemetry/exporter-trace-otlp-proto'),
-    import('@opentelemetry/resources'),
-  ]);
-  const provider = new BasicTracerProvider({
-    resource: resources
-      .resourceFromAttributes({ 'service.name': 'hedgerow' })
-      .merge(resources.detectResources({ detectors: [resources.envDetector] })),
-    spanProcessors: [new BatchSpanProcessor(new OTLPTraceExporter())],
-  });
-  return { tracer: provider.getTracer('hedgerow'), shutdown: () => provider.shutdown() };
+  const { exportTraces } = await import('./otlp-export.js');
+  return exportTraces(setting);
 }

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { freeUnsealed, layoutOf, seal, unseal } from './block-layout.js';
 
-const block = randomBytes(20_000);
+const block = randomBytes(40_000);
 const [chunk] = layoutOf('prefix', 'store', {
   objectKey: 'a',
   range: { start: 0, end: block.length },

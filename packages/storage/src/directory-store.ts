@@ -72,7 +72,7 @@ class DirectoryStore implements ObjectStore {
       const chunk = this.#spareChunks.pop() ?? Buffer.allocUnsafeSlow(READ_CHUNK_BYTES);
       try {
         const { size } = await file.stat();
-        for (let position = range.start; position < range.end; ) {
+        for (let position = range.start; position < range.end;) {
           const wanted = Math.min(chunk.length, range.end - position);
           const { bytesRead } = await file.read(chunk, 0, wanted, position);
           signal.throwIfAborted();

@@ -33,7 +33,6 @@ export {
   requireNoOtherArchive,
 } from './bucket/open-journal.js';
 export type { WriterDependencies } from './dependencies.js';
-export { groupBy } from './group-by.js';
 export { Janitor } from './janitor.js';
 export { type AppendResult, ProduceWriter } from './produce-writer.js';
 export { dueMerges } from './upkeep/due-merges.js';

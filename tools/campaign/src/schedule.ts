@@ -55,7 +55,7 @@ export function planFaults(seed: number, rig: Rig, { durationMs, only = '', soak
     const random = new Random(seed, `lane ${index}`);
     const steps: Step[] = [];
     let deck: Fault[] = [];
-    for (let plannedMs = random.between(200, 900); plannedMs < durationMs; ) {
+    for (let plannedMs = random.between(200, 900); plannedMs < durationMs;) {
       const isPossible = ({ name, needs, hidesLeaks }: Fault): boolean =>
         name.includes(only) && (!needs || rig[needs] !== undefined) && !(hidesLeaks && soak);
       // Every kind comes once before any comes twice.

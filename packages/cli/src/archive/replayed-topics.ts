@@ -1,6 +1,6 @@
 import type { Archive } from '@hedgerow/control-plane';
 import { MAX_TOPIC_NAME_LENGTH } from '@hedgerow/protocol';
-import { groupBy, openGapsOf } from '@hedgerow/writer';
+import { openGapsOf } from '@hedgerow/writer';
 import { formatTable, plural } from '../check/format.js';
 import { formatBytes } from '../format-bytes.js';
 
@@ -18,7 +18,7 @@ const LISTED_TOPICS = 50;
 export function replayedTopics(archives: readonly Archive[]): ReplayedTopic[] {
   const newestFirst = archives.toSorted((a, b) => b.openedAtMs - a.openedAtMs);
   const topics = new Map<string, ReplayedTopic>();
-  for (const [topicId, partitions] of groupBy(newestFirst, (archive) => archive.topicId)) {
+  for (const [topicId, partitions] of Map.groupBy(newestFirst, (archive) => archive.topicId)) {
     const sum = (of: (archive: Archive) => number): number =>
       partitions.reduce((total, each) => total + of(each), 0);
     const byteSize = sum((each) => each.byteSize);

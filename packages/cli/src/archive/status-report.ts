@@ -7,7 +7,6 @@ import {
 } from '@hedgerow/control-plane';
 import {
   dueMerges,
-  groupBy,
   HEARTBEAT_MS,
   isPlaceholder,
   type Journal,
@@ -128,7 +127,7 @@ function topicStatus(topicId: string, archives: readonly Archive[], facts: Facts
       remedy,
     })),
   );
-  const problems = [...groupBy(troubles, ({ problem }) => problem)].map(([problem, same]) => ({
+  const problems = [...Map.groupBy(troubles, ({ problem }) => problem)].map(([problem, same]) => ({
     partitions: same.map(({ partition }) => partition),
     problem,
     remedy: same[0]?.remedy ?? '',
@@ -193,7 +192,7 @@ export async function statusOf(
     objectsByTopicId,
     progress: new Map(progress.map((topic) => [topic.topic, topic])),
   };
-  const archived = [...groupBy(archives, ({ topicId }) => topicId)].map(([id, own]) =>
+  const archived = [...Map.groupBy(archives, ({ topicId }) => topicId)].map(([id, own]) =>
     topicStatus(id, own, facts),
   );
   const current = new Set(archived.filter(({ state }) => state !== 'gone').map(({ topic }) => topic));

@@ -1,5 +1,5 @@
 import { partitionKey } from '@hedgerow/control-plane';
-import { type Flaw, groupBy, verifyArchive } from '@hedgerow/writer';
+import { type Flaw, verifyArchive } from '@hedgerow/writer';
 import { existingJournal, nameOf, withArchive } from '../archive/open-archive.js';
 import { progressLine } from '../archive/progress-line.js';
 import { plural, print } from '../check/format.js';
@@ -14,7 +14,7 @@ export function verify(
     const journal = await existingJournal(archive);
     const names = new Map((await journal.index.list()).map((each) => [partitionKey(each), nameOf(each)]));
     const describe = ({ problem, objectKey, rows }: Flaw): string => {
-      const spans = [...groupBy(rows, partitionKey)].map(([key, own]) => {
+      const spans = [...Map.groupBy(rows, partitionKey)].map(([key, own]) => {
         const sorted = own.toSorted((a, b) => Number(a.baseOffset - b.baseOffset));
         return `  ${names.get(key) ?? key}, offsets ${sorted[0]?.baseOffset} to ${sorted.at(-1)?.lastOffset}\n`;
       });

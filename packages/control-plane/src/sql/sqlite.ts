@@ -1,7 +1,7 @@
 import { mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { DatabaseSync, type SQLInputValue, type StatementSync } from 'node:sqlite';
 import { type Clock, reasonOf, sleep } from '@hedgerow/runtime';
-import type Libsql from 'libsql';
 import {
   type Columns,
   type Database,
@@ -15,6 +15,7 @@ import {
 
 const BUSY_TIMEOUT_MS = 5000;
 const OPEN_RETRY_MS = 20;
+const SQLITE_BUSY = 5;
 
 const jsonOf = (value: Scalar): string => (typeof value === 'string' ? JSON.stringify(value) : `${value}`);
 
@@ -34,29 +35,18 @@ const dialect: Dialect = {
 };
 
 class Connection implements Queryable {
-  readonly #statements = new Map<string, (values: unknown[]) => Row[]>();
+  readonly #statements = new Map<string, StatementSync>();
 
-  constructor(readonly handle: Libsql.Database) {}
+  constructor(readonly handle: DatabaseSync) {}
 
   async query(sql: string, parameters: readonly Parameter[] = []): Promise<Row[]> {
-    // libsql aborts the process when a closed handle is used.
-    if (!this.handle.open) throw new Error('The index is closed');
-    const run = this.#statements.get(sql) ?? this.#prepare(sql);
-    // libsql binds every number as a float.
-    return run(parameters.map((value) => (typeof value === 'number' ? BigInt(value) : value)));
-  }
-
-  #prepare(sql: string): (values: unknown[]) => Row[] {
-    const statement = this.handle.prepare(sql.replaceAll('$', '?'));
-    const returnsRows = statement.columns().length > 0;
-    if (returnsRows) statement.raw(true).safeIntegers(true);
-    const run = (values: unknown[]): Row[] => {
-      if (returnsRows) return statement.all(values) as Row[];
-      statement.run(values);
-      return [];
-    };
-    this.#statements.set(sql, run);
-    return run;
+    if (!this.handle.isOpen) throw new Error('The index is closed');
+    const statement = this.#statements.getOrInsertComputed(sql, () =>
+      this.handle.prepare(sql.replaceAll('$', '?')),
+    );
+    // A number would be bound as a float.
+    const values = parameters.map((value) => (typeof value === 'number' ? BigInt(value) : value));
+    return statement.all(...(values as SQLInputValue[])) as unknown as Row[];
   }
 }
 
@@ -70,19 +60,15 @@ function inTurn<T>(work: () => Promise<T>): Promise<T> {
 }
 
 async function connect(path: string, clock: Clock): Promise<Connection> {
-  const { default: Handle } = await import('libsql');
-  const handle = new Handle(path);
+  const handle = new DatabaseSync(path, { timeout: BUSY_TIMEOUT_MS, readBigInts: true, returnArrays: true });
   const giveUpAt = clock.now() + BUSY_TIMEOUT_MS;
   for (;;) {
     try {
-      handle.exec(
-        `PRAGMA busy_timeout = ${BUSY_TIMEOUT_MS}; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY`,
-      );
-      handle.exec('PRAGMA journal_mode = WAL');
+      handle.exec('PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY; PRAGMA journal_mode = WAL');
       return new Connection(handle);
     } catch (error) {
       // The switch to WAL ignores the busy timeout when two processes create the file at once.
-      const busy = (error as NodeJS.ErrnoException).code?.startsWith('SQLITE_BUSY');
+      const busy = ((error as { errcode: number }).errcode & 0xff) === SQLITE_BUSY;
       if (!busy || clock.now() > giveUpAt) {
         handle.close();
         throw error;
@@ -111,20 +97,20 @@ export async function openSqlite(path: string, clock: Clock): Promise<Database> 
     query: (sql: string, parameters?: readonly Parameter[]): Promise<Row[]> => reading.query(sql, parameters),
     transaction: <T>(work: (transaction: Queryable) => Promise<T>): Promise<T> =>
       inTurn(async () => {
-        if (!writing.handle.open) throw new Error('The index is closed');
+        if (!writing.handle.isOpen) throw new Error('The index is closed');
         writing.handle.exec('BEGIN IMMEDIATE');
         try {
           const result = await work(writing);
           writing.handle.exec('COMMIT');
           return result;
         } finally {
-          if (writing.handle.inTransaction) writing.handle.exec('ROLLBACK');
+          if (writing.handle.isTransaction) writing.handle.exec('ROLLBACK');
         }
       }),
     changeMark: async (): Promise<Scalar> => (await reading.query('PRAGMA data_version'))[0]?.[0] ?? null,
     close: (): Promise<void> =>
       inTurn(async () => {
-        for (const { handle } of [reading, writing]) if (handle.open) handle.close();
+        for (const { handle } of [reading, writing]) if (handle.isOpen) handle.close();
       }),
   };
 }

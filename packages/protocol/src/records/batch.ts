@@ -116,7 +116,7 @@ export function forEachBatch(
   start = 0,
   end: number = buffer.length,
 ): number {
-  for (let at = start; ; ) {
+  for (let at = start; ;) {
     const size = wholeBatchSize(buffer, at, end);
     if (size === 0) return at;
     visit(at, size);

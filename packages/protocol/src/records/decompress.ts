@@ -1,7 +1,6 @@
 import { promisify } from 'node:util';
-import { gunzip } from 'node:zlib';
+import { gunzip, zstdDecompress } from 'node:zlib';
 import { reasonOf } from '@hedgerow/runtime';
-import type { ZSTDDecoder } from 'zstddec';
 import { ProtocolError } from '../errors.js';
 import { WireReader } from '../schema/wire-reader.js';
 import { Compression } from './batch.js';
@@ -14,10 +13,12 @@ const tooLarge = (maxBytes: number): ProtocolError =>
     `A record batch decompresses to more than the limit of ${maxBytes} bytes (reader.decompressed.max.bytes)`,
   );
 
-const gzip: Decompressor = (input, maxBytes) =>
-  promisify(gunzip)(input, { maxOutputLength: maxBytes }).catch((error: NodeJS.ErrnoException) => {
-    throw error.code === 'ERR_BUFFER_TOO_LARGE' ? tooLarge(maxBytes) : error;
-  });
+const ofZlib =
+  (inflate: (input: Buffer, options: { maxOutputLength: number }) => Promise<Buffer>): Decompressor =>
+  (input, maxBytes) =>
+    inflate(input, { maxOutputLength: maxBytes }).catch((error: NodeJS.ErrnoException) => {
+      throw error.code === 'ERR_BUFFER_TOO_LARGE' ? tooLarge(maxBytes) : error;
+    });
 
 /** Java wraps snappy blocks in the framing of the xerial library; librdkafka writes one bare block. */
 const XERIAL_MAGIC = Buffer.from('\x82SNAPPY\0', 'latin1');
@@ -50,14 +51,14 @@ function lz4BlockOutputBytes(block: Buffer): number {
   const reader = new WireReader(block);
   const extended = (nibble: number): number => {
     let length = nibble;
-    for (let more = nibble === 15; more; ) {
+    for (let more = nibble === 15; more;) {
       const byte = reader.int8() & 0xff;
       length += byte;
       more = byte === 0xff;
     }
     return length;
   };
-  for (let bytes = 0; ; ) {
+  for (let bytes = 0; ;) {
     const token = reader.int8() & 0xff;
     const literals = extended(token >> 4);
     reader.skip(literals);
@@ -87,37 +88,11 @@ const lz4: Decompressor = async (input, maxBytes) => {
   return decompressFrame(input.subarray(0, reader.position));
 };
 
-let zstdDecoder: Promise<ZSTDDecoder> | undefined;
-
-async function loadZstd(): Promise<ZSTDDecoder> {
-  const decoder = new (await import('zstddec')).ZSTDDecoder();
-  await decoder.init();
-  return decoder;
-}
-
-/**
- * Java's frames do not state their size. Decoding into a fixed buffer needs no window, whatever the frame
- * asks for, and yields nothing if the buffer is too small, so larger ones are tried up to the limit.
- */
-const zstd: Decompressor = async (input, maxBytes) => {
-  zstdDecoder ??= loadZstd();
-  const decoder = await zstdDecoder;
-  for (let capacity = (input.length + 1024) * 8; ; capacity *= 4) {
-    const output = decoder.decode(input, Math.min(capacity, maxBytes));
-    if (output.length > 0) return Buffer.from(output.buffer, output.byteOffset, output.length);
-    if (capacity >= maxBytes) {
-      throw new ProtocolError(
-        `A zstd batch is damaged, or decompresses to more than the limit of ${maxBytes} bytes (reader.decompressed.max.bytes)`,
-      );
-    }
-  }
-};
-
 const DECOMPRESSORS: Readonly<Record<number, Decompressor>> = {
-  [Compression.gzip]: gzip,
+  [Compression.gzip]: ofZlib(promisify(gunzip)),
   [Compression.snappy]: snappy,
   [Compression.lz4]: lz4,
-  [Compression.zstd]: zstd,
+  [Compression.zstd]: ofZlib(promisify(zstdDecompress)),
 };
 
 /** Rejects with ProtocolError for damage, and for output beyond `maxBytes`. */

@@ -1,6 +1,6 @@
 import type { GcsCredentials } from '@hedgerow/config';
 import type { Clock } from '@hedgerow/runtime';
-import { GoogleAuth, type GoogleAuthOptions, gcpMetadata } from 'google-auth-library';
+import { GoogleAuth, type GoogleAuthOptions, gcpMetadata, JWT } from 'google-auth-library';
 import { explainMissingCredentials, type Vendor } from '../cloud/refusals.js';
 import { reloadingFile } from '../cloud/reloading-file.js';
 import { CREDENTIALS_TIMEOUT_MS, renewing } from '../cloud/renewing.js';
@@ -13,6 +13,7 @@ const SCOPES = ['cloud-platform', 'devstorage.full_control'].map(
 /** The library replaces a token minutes before it expires, so whatever it gives is good for this long. */
 const TRUSTED_FOR_MS = 2 * 60_000;
 const ASK_AGAIN_AFTER_MS = 30_000;
+const CLIENT_OPTIONS = { transporterOptions: { timeout: CREDENTIALS_TIMEOUT_MS } };
 
 /** Gives the headers that carry the credentials. */
 export type Authorize = () => Promise<Readonly<Record<string, string>>>;
@@ -60,6 +61,14 @@ function parseOrNull(json: string): Readonly<Record<string, unknown>> | null {
   }
 }
 
+/** Left to find a key's kind by itself, the library prints a warning. */
+function sourceOf(credentials: GoogleAuthOptions['credentials']): GoogleAuthOptions {
+  if (credentials?.type !== 'service_account') return { credentials };
+  const authClient = new JWT({ scopes: SCOPES, ...CLIENT_OPTIONS });
+  authClient.fromJSON(credentials);
+  return { authClient };
+}
+
 function tokensFromLibrary(
   credentials: GoogleAuthOptions['credentials'],
   vendor: Vendor,
@@ -70,10 +79,10 @@ function tokensFromLibrary(
     clock,
     async () => {
       auth ??= new GoogleAuth({
-        credentials,
+        ...sourceOf(credentials),
         scopes: SCOPES,
         projectId: 'unused', // Objects need none, and unset it is looked for on the metadata server.
-        clientOptions: { transporterOptions: { timeout: CREDENTIALS_TIMEOUT_MS } },
+        clientOptions: CLIENT_OPTIONS,
       });
       const value = Object.fromEntries(await auth.getRequestHeaders());
       const nowMs = clock.epochMs();

@@ -14,8 +14,6 @@ export type S3Endpoint = Readonly<{
 }>;
 
 export function sdkClient(settings: S3Settings, credentials: S3ClientConfig['credentials']): S3Client {
-  // The SDK's version is pinned to one that supports Node 20, so its notice would only clutter the log.
-  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   return new S3Client({
     region: settings.region,
     endpoint: settings.endpoint,

@@ -49,7 +49,7 @@ async function divergencePoint(journal: Journal, archive: Archive, broker: Broke
   const straddling = point > archive.logStartOffset ? await archivedFrom(journal, archive, point) : null;
   if (straddling) point = smaller(point, straddling.batch.baseOffset);
   let low = archive.logStartOffset > broker.startOffset ? archive.logStartOffset : broker.startOffset;
-  for (let high = point; low < high; ) {
+  for (let high = point; low < high;) {
     const middle = (low + high) / 2n;
     const batch = (await archivedFrom(journal, archive, middle))?.batch;
     if (!batch || batch.baseOffset >= high) high = middle;

@@ -1,6 +1,5 @@
 import { formatAddress } from '@hedgerow/config';
 import { sleep } from '@hedgerow/runtime';
-import { groupBy } from '../group-by.js';
 import { type ArchiverAccess, BrokerSession } from './broker-session.js';
 import type { ClusterView } from './cluster.js';
 import type { ArchiveContext } from './context.js';
@@ -32,7 +31,7 @@ export class Followers {
       void stop();
       this.#running.delete(key);
     }
-    const led = groupBy(cursors, ({ leaderId }) => leaderId);
+    const led = Map.groupBy(cursors, ({ leaderId }) => leaderId);
     for (const broker of brokers) {
       const running = this.#running.get(keyOf(broker)) ?? this.#start(broker);
       this.#running.set(keyOf(broker), running);

@@ -1,6 +1,5 @@
 import { maxTimestamp } from '@hedgerow/protocol';
 import type { Clock } from '@hedgerow/runtime';
-import { groupBy } from '../group-by.js';
 import type { Requester } from './broker-session.js';
 import type { Cluster } from './cluster.js';
 import type { Cursor } from './cursor.js';
@@ -59,7 +58,7 @@ async function measureAt(session: Requester, cursors: readonly Cursor[], clock: 
 
 /** Asks each leader about its partitions, whether or not they are being fetched. Rejects if one can't be asked. */
 export async function measureLag(cluster: Cluster, roster: Roster, clock: Clock): Promise<void> {
-  const led = groupBy(roster.cursors('following', 'withheld', 'refused'), ({ leaderId }) => leaderId);
+  const led = Map.groupBy(roster.cursors('following', 'withheld', 'refused'), ({ leaderId }) => leaderId);
   const results = await Promise.allSettled(
     roster.brokers.map(async (broker) => {
       const cursors = led.get(broker.nodeId);

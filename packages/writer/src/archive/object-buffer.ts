@@ -2,7 +2,6 @@ import { comparePartitions, type LastBatch } from '@hedgerow/control-plane';
 import { maxTimestamp, type RawReply, totalBytes } from '@hedgerow/protocol';
 import { type Cancel, reasonOf } from '@hedgerow/runtime';
 import { objectParts } from '../bucket/description.js';
-import { groupBy } from '../group-by.js';
 import { ObjectPipeline, type UploadSettings } from '../object-pipeline.js';
 import { type Appended, commitObject, type FetchedSection } from './append.js';
 import type { ArchiveContext } from './context.js';
@@ -29,7 +28,7 @@ type Pending = {
 /** Splits them so that no partition appears twice in a group, and each keeps its order. */
 function layers(pendings: readonly Pending[]): Pending[][] {
   const groups: Pending[][] = [];
-  for (const ofCursor of groupBy(pendings, ({ cursor }) => cursor).values()) {
+  for (const ofCursor of Map.groupBy(pendings, ({ cursor }) => cursor).values()) {
     for (const [depth, pending] of ofCursor.entries())
       if (!groups[depth]?.push(pending)) groups.push([pending]);
   }

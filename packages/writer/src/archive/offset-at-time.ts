@@ -13,7 +13,7 @@ export async function offsetAtTime(
   timeMs: number,
 ): Promise<bigint> {
   const time = BigInt(timeMs);
-  for (let from = archive.logStartOffset; from < archive.nextOffset; ) {
+  for (let from = archive.logStartOffset; from < archive.nextOffset;) {
     const rows = await index.rows(archive, from, ROWS_PER_QUERY);
     // Records with no timestamp may be of any age, so they are kept.
     for (const row of rows.filter(({ maxTimestamp }) => maxTimestamp >= time || maxTimestamp < 0n)) {

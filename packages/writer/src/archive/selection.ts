@@ -1,7 +1,6 @@
 import { type ArchiveSettings, TOPIC_NAME } from '@hedgerow/config';
 import { type Archive, type ArchivedPartition, partitionKey } from '@hedgerow/control-plane';
 import { ZERO_UUID } from '@hedgerow/protocol';
-import { groupBy } from '../group-by.js';
 import type { Cluster, ClusterView, TopicPolicy } from './cluster.js';
 import { isPlaceholder } from './edits.js';
 
@@ -50,7 +49,7 @@ export async function surveyTopics(
   archives: readonly Archive[],
 ): Promise<Survey> {
   const view = await cluster.describe();
-  const archived = groupBy(
+  const archived = Map.groupBy(
     archives.filter((archive) => !isPlaceholder(archive)),
     ({ topicId }) => topicId,
   );

@@ -8,7 +8,6 @@ import {
   partitionKey,
   type RowPage,
 } from '@hedgerow/control-plane';
-import { groupBy } from '../group-by.js';
 import type { Bucket } from './bucket.js';
 import { ArchiveRefusal } from './documents.js';
 import { checkpointKey, checkpointsUnder, entriesUnder, pageKey, pagesUnder, positionOf } from './keys.js';
@@ -24,10 +23,10 @@ export type Checkpoint = ArchiveContents &
   Readonly<{ id: string; position: number; atMs: number; rowCount: number; pages: readonly string[] }>;
 
 async function pageOf(index: ArchiveIndex, rows: readonly LocatedRow[]): Promise<RowPage> {
-  const rowsByKey = groupBy(rows, ({ objectKey }) => objectKey);
+  const rowsByKey = Map.groupBy(rows, ({ objectKey }) => objectKey);
   const objects = await index.objects([...rowsByKey.keys()]);
   const sectionsOf = (key: string) =>
-    [...groupBy(rowsByKey.get(key) ?? [], partitionKey).values()].flatMap((located) =>
+    [...Map.groupBy(rowsByKey.get(key) ?? [], partitionKey).values()].flatMap((located) =>
       located.slice(0, 1).map(({ topicId, partition }) => ({
         topicId,
         partition,
@@ -44,7 +43,7 @@ export async function* pagesOf(
 ): AsyncGenerator<RowPage> {
   let page: LocatedRow[] = [];
   for (const archive of archives) {
-    for (let from = archive.logStartOffset; from < archive.nextOffset; ) {
+    for (let from = archive.logStartOffset; from < archive.nextOffset;) {
       const rows = await index.rows(archive, from, ROWS_PER_QUERY);
       page.push(...rows.filter(({ lastOffset }) => lastOffset < archive.nextOffset));
       from = (rows[ROWS_PER_QUERY - 1]?.lastOffset ?? archive.nextOffset) + 1n;

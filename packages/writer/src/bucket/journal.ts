@@ -99,7 +99,7 @@ export class Journal {
   /** Reads every entry from there to the index's head. */
   async requireEntriesAfter(position: number): Promise<void> {
     const head = await this.head();
-    for (let at = position, count = 1; at < head.position; ) {
+    for (let at = position, count = 1; at < head.position;) {
       const entries = await this.#entriesAfter(at, count);
       at += entries.length;
       if (entries.length < count) throw lost(at + 1);
@@ -144,7 +144,7 @@ export class Journal {
     if (!wasTrusted) await this.#requireHead(head);
     let { position } = head;
     let reading = this.#entriesAfter(position, 1);
-    for (let count = 1; ; ) {
+    for (let count = 1; ;) {
       const askedAtMs = this.clock.epochMs();
       const entries = await reading;
       position += entries.length;

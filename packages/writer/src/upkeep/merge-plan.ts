@@ -9,7 +9,6 @@ import {
 import { crc32c } from '@hedgerow/protocol';
 import type { ByteRange } from '@hedgerow/storage';
 import { MAX_ROW_BYTES } from '../archive/row-builder.js';
-import { groupBy } from '../group-by.js';
 
 /** A run this long costs little more to read than a longer one. */
 const LONG_RUN_BYTES = 8 * 1024 * 1024;
@@ -24,7 +23,7 @@ export function isFineAsItIs(
   rows: readonly LocatedRow[],
 ): boolean {
   if (trimmedAtMs !== null || expiredAtMs !== null) return false;
-  return [...groupBy(rows, partitionKey).values()].every(
+  return [...Map.groupBy(rows, partitionKey).values()].every(
     (run) => run.reduce((bytes, { byteSize }) => bytes + byteSize, 0) >= LONG_RUN_BYTES,
   );
 }
@@ -50,7 +49,7 @@ export type SourceRead = Readonly<{ key: string; range: ByteRange; moves: readon
 
 export function planReads(moves: readonly Move[]): SourceRead[] {
   const reads: { key: string; range: { start: number; end: number }; moves: Move[] }[] = [];
-  for (const [key, ofObject] of groupBy(moves, ({ row }) => row.objectKey)) {
+  for (const [key, ofObject] of Map.groupBy(moves, ({ row }) => row.objectKey)) {
     for (const move of ofObject.toSorted((a, b) => a.row.byteOffset - b.row.byteOffset)) {
       const { byteOffset: start, byteSize } = move.row;
       const last = reads.at(-1);

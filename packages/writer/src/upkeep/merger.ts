@@ -14,7 +14,6 @@ import { byPartition } from '../archive/selection.js';
 import { isMissing } from '../bucket/bucket.js';
 import { DamageError, rereading } from '../bucket/damage.js';
 import { type FilledSection, objectParts } from '../bucket/description.js';
-import { groupBy } from '../group-by.js';
 import { inParallel } from '../in-parallel.js';
 import { nextStep } from '../next-step.js';
 import { ObjectPipeline, type UploadSettings } from '../object-pipeline.js';
@@ -81,10 +80,10 @@ export class Merger {
     let bytes = 0;
     const isFull = (): boolean =>
       sources.size > 1 && (rows.length >= MAX_SOURCE_ROWS || bytes >= MAX_SOURCE_BYTES);
-    for (let from = 0, step = 1; from < candidates.length && !isFull(); ) {
+    for (let from = 0, step = 1; from < candidates.length && !isFull();) {
       const objects = candidates.slice(from, from + step);
       const found = await journal.index.rowsIn(objects.map(({ key }) => key));
-      const rowsOf = groupBy(found, ({ objectKey }) => objectKey);
+      const rowsOf = Map.groupBy(found, ({ objectKey }) => objectKey);
       from += step;
       step = nextStep(step, found.length, MAX_OBJECTS_PER_QUERY);
       for (const object of objects) {
@@ -210,7 +209,7 @@ function layOut(
   archives: ReadonlyMap<string, Archive>,
 ): FilledSection[] {
   let end = 0;
-  return [...groupBy(moves, ({ row }) => partitionKey(row))].map(([key, ofPartition]) => {
+  return [...Map.groupBy(moves, ({ row }) => partitionKey(row))].map(([key, ofPartition]) => {
     const archive = archives.get(key) as Archive;
     const start = end;
     const rows = ofPartition.flatMap(

@@ -8,7 +8,6 @@ import { rereading } from '../bucket/damage.js';
 import { type Description, readDescription } from '../bucket/description.js';
 import type { Journal } from '../bucket/journal.js';
 import { objectsUnder } from '../bucket/keys.js';
-import { groupBy } from '../group-by.js';
 import { inParallel } from '../in-parallel.js';
 import { nextStep } from '../next-step.js';
 
@@ -108,10 +107,10 @@ export async function verifyArchive(
   const { archives } = await index.snapshot();
   const sizes = new Map<string, number>();
   let step = 1;
-  for (let after: string | undefined = ''; after !== undefined; ) {
+  for (let after: string | undefined = ''; after !== undefined;) {
     const objects = await index.objectsAfter(after, step);
     const rows = await index.rowsIn(objects.map(({ key }) => key));
-    const rowsOf = groupBy(rows, ({ objectKey }) => objectKey);
+    const rowsOf = Map.groupBy(rows, ({ objectKey }) => objectKey);
     const flaws: Flaw[] = [];
     await inParallel(objects, READS_AT_ONCE, async (object) =>
       flaws.push(...(await flawsIn(journal, object, rowsOf.get(object.key) ?? [], checksums))),

@@ -1,6 +1,5 @@
 import { join } from 'node:path';
 import { Child, type Command, type Outcome } from './child.js';
-import { installConda } from './install.js';
 import { LocalService } from './launcher.js';
 import { repoRoot, tempDir } from './paths.js';
 import { answersOk, freePort, freePortBlock, LOOPBACK } from './ports.js';
@@ -11,7 +10,6 @@ import { type Usage, usageOf } from './usage.js';
 export type RunOptions = Readonly<{
   env?: NodeJS.ProcessEnv;
   /** The Node.js to run it on. Default: this one. */
-  node?: string;
   nodeArgs?: readonly string[];
   /** The built program to run, such as the release's. Default: this checkout's. */
   program?: string;
@@ -33,13 +31,16 @@ export type LogLine = Readonly<{ level: string | number; msg: string; [field: st
 type Addresses = Readonly<{ address: string; httpAddress: string; file: string; dataDir: string }>;
 
 function cliCommand(args: readonly string[], options: RunOptions): Command {
-  const { node = process.execPath, nodeArgs = [], env, cwd = tempDir('cwd') } = options;
+  const { nodeArgs = [], env, cwd = tempDir('cwd') } = options;
   const { program = join(repoRoot, 'dist/hedgerow.js'), maxDescriptors } = options;
   const nodeLine = [...nodeArgs, program, ...args];
   return {
     ...(maxDescriptors
-      ? { program: 'sh', args: ['-c', `ulimit -n ${maxDescriptors} && exec "$0" "$@"`, node, ...nodeLine] }
-      : { program: node, args: nodeLine }),
+      ? {
+          program: 'sh',
+          args: ['-c', `ulimit -n ${maxDescriptors} && exec "$0" "$@"`, process.execPath, ...nodeLine],
+        }
+      : { program: process.execPath, args: nodeLine }),
     env: {
       AWS_EC2_METADATA_DISABLED: 'true',
       METADATA_SERVER_DETECTION: 'none',
@@ -136,9 +137,4 @@ export function runHedgerow(
   options: RunOptions & Readonly<{ timeoutMs?: number }> = {},
 ): Promise<Outcome> {
   return new Child(cliCommand(args, options)).wait(options.timeoutMs ?? 50_000);
-}
-
-/** The path of a Node.js 24 executable. */
-export async function node24(): Promise<string> {
-  return join(await installConda('nodejs', '=24'), 'node');
 }

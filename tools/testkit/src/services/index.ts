@@ -7,7 +7,6 @@ export {
   type Hedgerow,
   type HedgerowOptions,
   type LogLine,
-  node24,
   runHedgerow,
   startHedgerow,
 } from './hedgerow.js';

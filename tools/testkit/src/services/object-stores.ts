@@ -9,7 +9,7 @@ import { launchSeaweed } from './seaweed.js';
 
 const BUCKET = 'hedgerow';
 const BACKENDS = 'io.aiven.inkless.storage_backend';
-const AZURITE_VERSION = '3.35.0';
+const AZURITE_VERSION = '3.38.0';
 const FAKE_GCS_VERSION = '1.56.1';
 
 export interface ObjectStoreService extends Service {

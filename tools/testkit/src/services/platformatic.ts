@@ -1,9 +1,9 @@
 import { mkdirSync } from 'node:fs';
 import { installOnce, runTool } from './install.js';
 
-const PACKAGE = '@platformatic/kafka@1.35.0';
+const PACKAGE = '@platformatic/kafka@2.20.0';
 
-/** Gives a directory in which the client can be imported. As a dev dependency it would make npm warn on Node 20. */
+/** Gives a directory in which the client can be imported. One test needs it, so it is no dev dependency. */
 export function installPlatformatic(): Promise<string> {
   return installOnce('platformatic', PACKAGE, (directory) => {
     mkdirSync(directory);

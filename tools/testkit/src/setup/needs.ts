@@ -4,7 +4,6 @@ import { installJavaClient } from '../clients/java.js';
 import { installKafkaPython } from '../clients/kafka-python.js';
 import { installKcat } from '../clients/kcat.js';
 import { installHaproxy } from '../services/haproxy.js';
-import { node24 } from '../services/hedgerow.js';
 import { kafkaJars } from '../services/java.js';
 import { installHelm } from '../services/kubernetes.js';
 import { usesContainers } from '../services/launcher.js';
@@ -39,7 +38,6 @@ export const INSTALLERS = {
   haproxy: installHaproxy,
   helm: installHelm,
   'nss-wrapper': installNssWrapper,
-  node24,
   release: installRelease,
   kafka: kafkaJars,
   kafkajs: async () => {},
