@@ -1,6 +1,6 @@
 import type { GcsCredentials } from '@hedgerow/config';
 import type { Clock } from '@hedgerow/runtime';
-import { GoogleAuth, type GoogleAuthOptions, gcpMetadata, JWT } from 'google-auth-library';
+import { GoogleAuth, type GoogleAuthOptions, gcpMetadata, JWT, type JWTInput } from 'google-auth-library';
 import { explainMissingCredentials, type Vendor } from '../cloud/refusals.js';
 import { reloadingFile } from '../cloud/reloading-file.js';
 import { CREDENTIALS_TIMEOUT_MS, renewing } from '../cloud/renewing.js';
@@ -65,7 +65,7 @@ function parseOrNull(json: string): Readonly<Record<string, unknown>> | null {
 function sourceOf(credentials: GoogleAuthOptions['credentials']): GoogleAuthOptions {
   if (credentials?.type !== 'service_account') return { credentials };
   const authClient = new JWT({ scopes: SCOPES, ...CLIENT_OPTIONS });
-  authClient.fromJSON(credentials);
+  authClient.fromJSON(credentials as JWTInput);
   return { authClient };
 }
 
