@@ -29,15 +29,16 @@ function duringUpload(rival: () => Promise<unknown>) {
 }
 
 it.each([
-  ['fill a gap that is open', false, ['0-9', '10-19', '20-29']],
-  ['leave a gap that has been accepted', true, ['0-9', '20-29']],
-])('lets records that turn up late %s', async (_, isAccepted, expected) => {
+  ['is open', false],
+  ['has been accepted', true],
+])('lets records that turn up late fill a gap that %s', async (_, isAccepted) => {
   bench.broker.logs[0].start = 20n;
   await bench.archiveOne();
   await bench.catchUp();
   if (isAccepted) await editArchives(bench.journal, [bench.log], (archive) => acceptance(archive));
   await slow.flush();
-  expect(await spans()).toEqual(expected);
+  expect(await spans()).toEqual(['0-9', '10-19', '20-29']);
+  expect(await bench.archive()).toMatchObject({ gaps: [] });
 });
 
 it('refuses records that were read before a divergence', async () => {

@@ -42,10 +42,9 @@ const REFUSED: Admitted = { outcome: 'refused', rows: [], lastBatch: null };
 function admitPart(archive: Archive, section: FetchedSection): Admitted {
   const end = resumeOffset(archive);
   const all = Buffer.concat(section.slices);
-  const fillsOpenGap = ({ baseOffset, lastOffset }: Batch): boolean =>
+  const fillsGap = ({ baseOffset, lastOffset }: Batch): boolean =>
     archive.gaps.some(
-      ({ startOffset, endOffset, accepted }) =>
-        !accepted &&
+      ({ startOffset, endOffset }) =>
         lastOffset >= startOffset &&
         lastOffset < endOffset &&
         (baseOffset >= startOffset || startOffset === archive.logStartOffset),
@@ -64,7 +63,7 @@ function admitPart(archive: Archive, section: FetchedSection): Admitted {
         outcome = followsOn(archive, section.fromOffset, previous, batch.baseOffset) ? 'extended' : 'refused';
       }
       previous = batch;
-      if (outcome === 'extended' || fillsOpenGap(batch)) {
+      if (outcome === 'extended' || fillsGap(batch)) {
         runs.at(-1)?.push(batch);
         if (batch.lastOffset >= archive.nextOffset) lastBatch = identify(batch);
       } else runs.push([]);
@@ -97,7 +96,7 @@ function admit(archive: Archive | undefined, section: FetchedSection): Admitted 
 
 const bytesOf = (rows: readonly ArchivedRow[]): number => rows.reduce((sum, row) => sum + row.byteSize, 0);
 
-/** Commits what the archive lacks of an uploaded object. An accepted gap is final, and is never filled. */
+/** Commits what the archive lacks of an uploaded object. Accepting a gap only lets consumers cross, so it is filled too. */
 export function commitObject(
   journal: Journal,
   object: UploadedObject,

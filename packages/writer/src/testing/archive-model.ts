@@ -322,9 +322,7 @@ class History {
     expect(now.logStartOffset).toBeGreaterThanOrEqual(before.logStartOffset);
     const added = now.batches.filter((batch) => !before.batches.includes(batch));
     for (const gap of before.gaps) {
-      if (!added.some(({ last }) => last >= gap.startOffset && last < gap.endOffset)) continue;
-      if (gap.accepted) throw new Error(`The accepted gap at ${gap.startOffset} was filled`);
-      this.seen.add('fill');
+      if (added.some(({ last }) => last >= gap.startOffset && last < gap.endOffset)) this.seen.add('fill');
     }
   }
 
