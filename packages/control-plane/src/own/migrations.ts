@@ -91,6 +91,7 @@ const MIGRATIONS: readonly ((dialect: Dialect) => string[])[] = [
       'lease_until bigint NOT NULL DEFAULT 0',
     ].map((column) => `ALTER TABLE ${MARKER_TABLE} ADD COLUMN ${column}`),
   ],
+  () => ['trimmed_at', 'expired_at'].map((name) => `ALTER TABLE pending_drops ADD COLUMN ${name} bigint`),
 ];
 
 type IndexState = Readonly<{ id: string; current: boolean; version: number }>;

@@ -1,3 +1,4 @@
+import { deleteArchive, trimArchive } from '../archive/edits.js';
 import { MERGE_AFTER_MS } from '../testing/model-archiver.js';
 import { type ModelBench, openModelBench } from '../testing/model-bench.js';
 import { enforceRetention } from './retention.js';
@@ -57,6 +58,24 @@ describe('merging', () => {
     expect(rows.map(({ lastOffset }) => lastOffset)).toEqual([9n, 19n, 39n]);
     expect(rows[1]).toMatchObject({ objectKey: damaged.objectKey, verbatimCrc: damaged.verbatimCrc });
   });
+});
+
+it.each([
+  ['a trim', () => trimArchive(bench.journal, bench.log, 25n)],
+  ['a deletion', () => deleteArchive(bench.journal, bench.log.topicId)],
+])('leaves all that grows with the size of %s to the steps that drop its rows', async (kind, remove) => {
+  for (let n = 0; n < 4; n++) await bench.archiveOne();
+  const { archives } = bench.index;
+  const marked = async () => (await archives.objectsWithDeletedRecords(bench.clock.epochMs(), -1, 9)).length;
+  const transaction = archives.database.transaction.bind(archives.database);
+  jest
+    .spyOn(archives.database, 'transaction')
+    .mockImplementationOnce(transaction)
+    .mockRejectedValueOnce(new Error('crashed'));
+  await expect(remove()).rejects.toThrow('crashed');
+  expect(await marked()).toBeLessThanOrEqual(1);
+  await bench.clean();
+  expect(await marked()).toBe(kind === 'a trim' ? 3 : 0);
 });
 
 describe('retention', () => {

@@ -8,7 +8,15 @@ import type { PartitionId } from '../../batch-index.js';
 import { PARTITION_COLUMNS } from '../../read-statements.js';
 import { bigintOf, type Columns, type Dialect, type Queryable, type Row } from '../../sql/database.js';
 import { batchValues, insertBatches, LogAppender, type NewFile, partitionKey } from '../log-appender.js';
-import { dropSomeRows, IN_PARTITION, raiseLogStart, removeTopic, retireEmptyFiles } from '../trimming.js';
+import {
+  type DeletionTimes,
+  dropSomeRows,
+  IN_PARTITION,
+  markFiles,
+  raiseLogStart,
+  removeTopic,
+  retireEmptyFiles,
+} from '../trimming.js';
 import { retireKeys, storeFiles } from './files.js';
 import { changeGaps, gapsWithout } from './gaps.js';
 import { type NewLog, readArchives, writeLogs } from './logs.js';
@@ -17,7 +25,6 @@ type Change<Kind> = Extract<ArchiveChange, { kind: Kind }>;
 
 const EMPTY_LOG = { lastBatch: null, gaps: [], cuts: 0, setAsideFrom: null, byteSize: 0, peakTimestamp: -1n };
 const RANGE_COLUMNS: Columns = { ...PARTITION_COLUMNS, first: 'bigint', last: 'bigint' };
-const SOURCE_COLUMNS: Columns = { file_id: 'bigint', at_ms: 'bigint' };
 const GROWTH_COLUMNS: Columns = { ...PARTITION_COLUMNS, bytes: 'bigint', revision: 'bigint' };
 
 const larger = (a: bigint, b: bigint): bigint => (a > b ? a : b);
@@ -76,7 +83,7 @@ export class ChangeApplier {
           Number(change.withheld),
         ]);
       case 'delete':
-        return this.#delete(change, entry);
+        return removeTopic(transaction, change.topicId, [entry.atMs, null]);
       case 'abandon':
         return retireKeys(transaction, dialect, change.keys, this.nowMs);
     }
@@ -197,14 +204,7 @@ export class ChangeApplier {
       ),
     );
     const sources = [...new Set(replaced.map((row) => bigintOf(row[5])))];
-    await transaction.query(
-      `UPDATE files SET expired_at = w.at_ms FROM (${dialect.selectRows(SOURCE_COLUMNS)}) w
-       WHERE files.file_id = w.file_id AND expired_at IS NULL`,
-      dialect.bindRows(
-        SOURCE_COLUMNS,
-        sources.map((fileId) => [fileId, atMs]),
-      ),
-    );
+    await markFiles(transaction, dialect, sources, [null, atMs]);
     await retireEmptyFiles(transaction, dialect, sources, this.nowMs);
   }
 
@@ -216,15 +216,22 @@ export class ChangeApplier {
   }
 
   async #trim({ log, startOffset, cause }: Change<'trim'>, { atMs }: JournalEntry): Promise<void> {
-    const column = cause === 'request' ? 'trimmed_at' : 'expired_at';
-    await this.#in(
+    const times: DeletionTimes = cause === 'request' ? [atMs, null] : [null, atMs];
+    // The other files are marked as their rows are dropped, a step at a time.
+    const across = await this.#in(
       log,
-      `UPDATE files SET ${column} = $4 WHERE ${column} IS NULL AND file_id IN (
-         SELECT file_id FROM batches WHERE ${IN_PARTITION} AND base_offset < $3 AND last_offset <= COALESCE(
-           (SELECT min(last_offset) FROM batches WHERE ${IN_PARTITION} AND last_offset >= $3), $3))`,
-      ...[startOffset, atMs],
+      `SELECT file_id FROM (
+         SELECT file_id, base_offset FROM batches WHERE ${IN_PARTITION} AND last_offset >= $3 ORDER BY last_offset LIMIT 1
+       ) kept WHERE base_offset < $3`,
+      startOffset,
     );
-    await raiseLogStart(this.transaction, log, startOffset);
+    await markFiles(
+      this.transaction,
+      this.dialect,
+      across.map(([fileId]) => bigintOf(fileId)),
+      times,
+    );
+    await raiseLogStart(this.transaction, log, startOffset, times);
     await changeGaps(this.transaction, log, (gaps) => gapsWithout(gaps, 0n, startOffset));
   }
 
@@ -277,14 +284,5 @@ export class ChangeApplier {
         peakTimestamp: bigintOf(peak),
       },
     ]);
-  }
-
-  async #delete({ topicId }: Change<'delete'>, { atMs }: JournalEntry): Promise<void> {
-    await this.transaction.query(
-      `UPDATE files SET trimmed_at = $2
-       WHERE trimmed_at IS NULL AND file_id IN (SELECT file_id FROM batches WHERE topic_id = $1)`,
-      [topicId, atMs],
-    );
-    await removeTopic(this.transaction, topicId);
   }
 }
