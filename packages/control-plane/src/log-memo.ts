@@ -21,8 +21,7 @@ export class LogMemo {
     const missing = partitions.filter((id) => this.#get(id) === undefined);
     const found = await query(missing);
     for (const [place, { topicId, partition }] of missing.entries()) {
-      const logs = this.#topics.get(topicId) ?? new Map<number, PartitionLog | null>();
-      this.#topics.set(topicId, logs.set(partition, found[place] ?? null));
+      this.#topics.getOrInsertComputed(topicId, () => new Map()).set(partition, found[place] ?? null);
     }
     this.#entries += missing.length;
     return partitions.map((id) => this.#get(id) ?? null);

@@ -17,11 +17,20 @@ import type { Cursor, Position } from './cursor.js';
 import { followDivergence } from './divergence.js';
 import { acceptance, editArchives, gapBefore, openArchives } from './edits.js';
 import type { ObjectBuffer } from './object-buffer.js';
-import { byTopic, describeLog, listRanges } from './partition-requests.js';
+import { describeLog, listRanges } from './partition-requests.js';
 import { contradicts } from './row-batches.js';
 import { checkedBatches } from './row-builder.js';
 
 type Answer = ResponseOf<typeof Fetch>['responses'][number]['partitions'][number];
+type FetchedTopic = Readonly<{
+  topicId: string;
+  partitions: {
+    partition: number;
+    currentLeaderEpoch: number;
+    fetchOffset: bigint;
+    partitionMaxBytes: number;
+  }[];
+}>;
 type Outcome = 'stored' | 'idle' | 'outOfRange' | 'diverged';
 
 /** `verifying` starts one offset early, to see the last batch again. */
@@ -40,6 +49,21 @@ const NO_RECORDS = Buffer.alloc(0);
 /** After a leader move, two followers may have asked for the same offsets. */
 function isCurrent({ cursor, position, fetchOffset }: Asked): boolean {
   return cursor.position === position && position.fetchOffset === fetchOffset;
+}
+
+/** Not grouped: a topic appears again rather than letting its later partitions jump the queue. */
+function topicsInTurn(asked: Iterable<Asked>, partitionMaxBytes: number): FetchedTopic[] {
+  const topics: FetchedTopic[] = [];
+  for (const { id, cursor, fetchOffset, verifying } of asked) {
+    if (topics.at(-1)?.topicId !== id.topicId) topics.push({ topicId: id.topicId, partitions: [] });
+    topics.at(-1)?.partitions.push({
+      partition: id.partition,
+      currentLeaderEpoch: cursor.leaderEpoch,
+      fetchOffset: fetchOffset - BigInt(verifying),
+      partitionMaxBytes,
+    });
+  }
+  return topics;
 }
 
 /** Fetches the partitions that one broker leads. */
@@ -128,12 +152,7 @@ export class Follower {
       minBytes: Math.ceil(maxBytes / 8),
       maxBytes,
       isolationLevel: READ_COMMITTED,
-      topics: byTopic([...asked.values()], ({ id, cursor, fetchOffset, verifying }) => ({
-        partition: id.partition,
-        currentLeaderEpoch: cursor.leaderEpoch,
-        fetchOffset: fetchOffset - BigInt(verifying),
-        partitionMaxBytes: maxBytes,
-      })),
+      topics: topicsInTurn(asked.values(), maxBytes),
     });
 
     const outcomes: Record<Outcome, Asked[]> = { stored: [], idle: [], outOfRange: [], diverged: [] };

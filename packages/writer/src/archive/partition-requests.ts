@@ -15,30 +15,18 @@ import type { BrokerLog } from './divergence.js';
 /** A partition, with the epoch of the leader that is asked about it. */
 export type LedPartition = Readonly<{ id: ArchivedPartition; leaderEpoch: number }>;
 
-/** Keeps the order: a topic appears again rather than letting its later partitions jump the queue. */
-export function byTopic<Item extends Readonly<{ id: ArchivedPartition }>, Entry>(
-  items: readonly Item[],
-  entryOf: (item: Item) => Entry,
-): { name: string; topicId: string; partitions: Entry[] }[] {
-  const topics: { name: string; topicId: string; partitions: Entry[] }[] = [];
-  for (const item of items) {
-    const { topicId, topicName: name } = item.id;
-    if (topics.at(-1)?.topicId !== topicId) topics.push({ name, topicId, partitions: [] });
-    topics.at(-1)?.partitions.push(entryOf(item));
-  }
-  return topics;
-}
-
 async function listOffsets(
   session: Requester,
   partitions: readonly LedPartition[],
   which: 'earliest' | 'latest',
 ): Promise<(partition: LedPartition) => Readonly<{ errorCode: number; offset: bigint }>> {
-  const sorted = partitions.toSorted((a, b) => a.id.topicId.localeCompare(b.id.topicId));
-  const topics = byTopic(sorted, ({ id, leaderEpoch }) => ({
-    partitionIndex: id.partition,
-    currentLeaderEpoch: leaderEpoch,
-    timestamp: OffsetTime[which],
+  const topics = [...Map.groupBy(partitions, ({ id }) => id.topicName)].map(([name, own]) => ({
+    name,
+    partitions: own.map(({ id, leaderEpoch }) => ({
+      partitionIndex: id.partition,
+      currentLeaderEpoch: leaderEpoch,
+      timestamp: OffsetTime[which],
+    })),
   }));
   const found = new Map<string, { errorCode: number; offset: bigint }>();
   for (const { name, partitions } of (await session.ask(ListOffsets, { topics })).topics) {

@@ -12,7 +12,6 @@ import { SECOND_ARCHIVE } from '../bucket/open-journal.js';
 import type { BrokerSession } from './broker-session.js';
 import type { Cluster } from './cluster.js';
 import type { Cursor } from './cursor.js';
-import { byTopic } from './partition-requests.js';
 
 const METADATA_PREFIX = 'hedgerow-archive:';
 const COORDINATOR_WAIT_MS = 30_000;
@@ -72,10 +71,13 @@ export class ProgressGroup {
       return offset === undefined || isCurrent ? [] : [{ id: cursor.id, cursor, offset }];
     });
     if (due.length === 0) return;
-    const topics = byTopic(due, ({ id, offset }) => ({
-      partitionIndex: id.partition,
-      committedOffset: offset,
-      committedMetadata: METADATA_PREFIX + archiveId,
+    const topics = [...Map.groupBy(due, ({ id }) => id.topicName)].map(([name, own]) => ({
+      name,
+      partitions: own.map(({ id, offset }) => ({
+        partitionIndex: id.partition,
+        committedOffset: offset,
+        committedMetadata: METADATA_PREFIX + archiveId,
+      })),
     }));
     try {
       const answer = await (await this.#coordinator()).ask(OffsetCommit, { groupId: this.groupId, topics });

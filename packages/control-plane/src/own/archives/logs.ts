@@ -75,7 +75,7 @@ export async function readArchives(
   const gaps = new Map<string, Gap[]>();
   for (const [topicId, partition, ...gap] of gapRows) {
     const key = partitionKey({ topicId: String(topicId), partition: Number(partition) });
-    if (!gaps.get(key)?.push(gapOf(gap))) gaps.set(key, [gapOf(gap)]);
+    gaps.getOrInsert(key, []).push(gapOf(gap));
   }
   return rows.map((row) => archiveOf(row, gaps));
 }
