@@ -49,12 +49,7 @@ export function planReads(
   policy: PlanPolicy,
   surroundingsOf: (objectKey: string) => Surroundings = () => UNKNOWN,
 ): PlannedRead[] {
-  const byObject = new Map<string, Span[]>();
-  for (const span of spans) {
-    const group = byObject.get(span.objectKey);
-    if (group) group.push(span);
-    else byObject.set(span.objectKey, [span]);
-  }
+  const byObject = Map.groupBy(spans, ({ objectKey }) => objectKey);
   return [...byObject].flatMap(([objectKey, group]) => {
     const path: Path = group.every((span) => span.committedAtMs < policy.coldBeforeMs) ? 'cold' : 'hot';
     const drafts =

@@ -107,11 +107,7 @@ export class ReadPolicy {
    */
   hedgesAtOnce(committedAtMs: number): boolean {
     const { clock, settings } = this.context;
-    const {
-      fixed,
-      budgetPercent,
-      newObjectsPerSecond = 0,
-    } = settings.hedge as typeof settings.hedge & { newObjectsPerSecond?: number };
+    const { fixed, budgetPercent, newObjectsPerSecond = 0 } = settings.hedge;
     const now = clock.now();
     if (fixed || budgetPercent === 0 || now < this.#throttledUntil) return false;
     if (Math.abs(clock.epochMs() - committedAtMs) > NEW_OBJECT_AGE_MS) return false;

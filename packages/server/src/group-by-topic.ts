@@ -4,13 +4,7 @@ export function groupByTopic<Item, Partition>(
   topicOf: (item: Item) => string,
   partitionOf: (item: Item) => Partition,
 ): [topic: string, partitions: Partition[]][] {
-  const topics = new Map<string, Partition[]>();
-  for (const item of items) {
-    const partitions = topics.get(topicOf(item));
-    if (partitions) partitions.push(partitionOf(item));
-    else topics.set(topicOf(item), [partitionOf(item)]);
-  }
-  return [...topics];
+  return Array.from(Map.groupBy(items, topicOf), ([topic, own]) => [topic, own.map(partitionOf)]);
 }
 
 /** The way back: finds a partition's entry in a response. */
@@ -19,9 +13,8 @@ export function indexByTopic<Partition extends Readonly<{ partitionIndex: number
 ): (topic: string, partition: number) => Partition | undefined {
   const index = new Map<string, Map<number, Partition>>();
   for (const topic of topics) {
-    const partitions = index.get(topic.name) ?? new Map<number, Partition>();
+    const partitions = index.getOrInsert(topic.name, new Map());
     for (const partition of topic.partitions) partitions.set(partition.partitionIndex, partition);
-    index.set(topic.name, partitions);
   }
   return (topic, partition) => index.get(topic)?.get(partition);
 }

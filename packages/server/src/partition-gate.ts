@@ -17,10 +17,17 @@ export function gated<A extends PartitionedApi>(
 ): Handler {
   return async (client, header, frame) => {
     const { limits, partitionRoom } = client.server;
-    const { count } = decodePartitioned(api, frame, limits);
-    if (!partitionRoom.tryChange(0, count)) await partitionRoom.take(count, client.stop);
+    let { count, request }: { count: number; request: RequestOf<A> | null } = decodePartitioned(
+      api,
+      frame,
+      limits,
+    );
+    if (!partitionRoom.tryChange(0, count)) {
+      request = null;
+      await partitionRoom.take(count, client.stop);
+    }
     try {
-      return await answer({ client, header, frame, request: decodeRequest(api, frame) });
+      return await answer({ client, header, frame, request: request ?? decodeRequest(api, frame) });
     } finally {
       partitionRoom.tryChange(count, 0);
     }

@@ -1,28 +1,12 @@
 import type { Socket } from 'node:net';
 import { writeSlices } from '@hedgerow/protocol';
-import type { Clock } from '@hedgerow/runtime';
+import { type Clock, inSteps } from '@hedgerow/runtime';
 import type { Response } from './context.js';
 
 /** A large response goes out in steps, so that a socket's progress can be seen, and TLS copies little at once. */
 const STEP_BYTES = { fast: 2 * 1024 * 1024, slow: 256 * 1024 };
 /** Once a response has taken this long, its reader is slow, and is judged by smaller steps. */
 const SLOW_AFTER_MS = 250;
-
-function* steps(slices: readonly Buffer[], stepBytes: () => number): Generator<Buffer[]> {
-  let step: Buffer[] = [];
-  let room = stepBytes();
-  for (let slice of slices) {
-    while (slice.length > room) {
-      yield [...step, slice.subarray(0, room)];
-      slice = slice.subarray(room);
-      step = [];
-      room = stepBytes();
-    }
-    step.push(slice);
-    room -= slice.length;
-  }
-  yield step;
-}
 
 /** Writes a connection's responses in the order of their requests, whenever each is ready. */
 export class ReplyQueue {
@@ -56,7 +40,7 @@ export class ReplyQueue {
     const slowFrom = this.clock.now() + SLOW_AFTER_MS;
     const stepBytes = (): number => STEP_BYTES[this.clock.now() < slowFrom ? 'fast' : 'slow'];
     try {
-      for (const step of steps(slices, stepBytes)) {
+      for (const step of inSteps(slices, stepBytes)) {
         this.writingSince = this.clock.now();
         await writeSlices(this.socket, step);
       }

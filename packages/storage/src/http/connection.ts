@@ -1,6 +1,6 @@
 import type { OnReadOpts, Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
-import { reasonOf } from '@hedgerow/runtime';
+import { inSteps, reasonOf } from '@hedgerow/runtime';
 import { StoreError } from '../object-store.js';
 import { codeOf } from '../store-call.js';
 import { type ResponseHead, ResponseParser, type ResponseReceiver } from './response-parser.js';
@@ -37,8 +37,9 @@ type InFlight = {
   parser: ResponseParser;
   head: ResponseHead | null;
   bodyBytes: number;
-  /** The rest of the request's body, last part first. */
-  unsent: Uint8Array[];
+  /** The rest of the request's body. */
+  unsent: Iterator<Uint8Array[], undefined>;
+  unsentBytes: number;
 };
 
 type Events = Readonly<{ onIdle(): void; onGone(): void }>;
@@ -89,12 +90,14 @@ export class Connection {
   }
 
   start(exchange: Exchange): void {
-    const { receiver, request } = exchange;
+    const { receiver } = exchange;
+    const { body = [] } = exchange.request;
     const inFlight: InFlight = {
       exchange,
       head: null,
       bodyBytes: 0,
-      unsent: request.body?.toReversed() ?? [],
+      unsent: inSteps(body, () => UPLOAD_STEP_BYTES),
+      unsentBytes: body.reduce((sum, part) => sum + part.length, 0),
       parser: new ResponseParser({
         onHead: (head) => {
           inFlight.head = head;
@@ -118,16 +121,8 @@ export class Connection {
   /** A step at a time: TLS would otherwise encrypt the whole body into a new buffer, and block while it did. */
   #sendBody(inFlight: InFlight): void {
     if (this.#inFlight !== inFlight) return;
-    const step: Uint8Array[] = [];
-    for (
-      let room = UPLOAD_STEP_BYTES, part = inFlight.unsent.pop();
-      part;
-      part = room > 0 ? inFlight.unsent.pop() : undefined
-    ) {
-      if (part.length > room) inFlight.unsent.push(part.subarray(room));
-      step.push(part.subarray(0, room));
-      room -= part.length;
-    }
+    const step = inFlight.unsent.next().value ?? [];
+    for (const part of step) inFlight.unsentBytes -= part.length;
     const last = step.pop();
     this.#socket.cork();
     for (const part of step) this.#socket.write(part);
@@ -163,13 +158,13 @@ export class Connection {
     else this.destroy(this.#failure('the server closed the connection'));
   }
 
-  #finish({ exchange, head, unsent }: InFlight, endedCleanly: boolean): void {
+  #finish({ exchange, head, unsentBytes }: InFlight, endedCleanly: boolean): void {
     this.#inFlight = null;
     exchange.succeed();
     // A server can refuse an upload unread. MinIO then hangs up, and does not say that it will.
     const allTaken =
       !exchange.request.body ||
-      (Number(head?.status) < 300 && unsent.length + this.#socket.writableLength === 0);
+      (Number(head?.status) < 300 && unsentBytes + this.#socket.writableLength === 0);
     const idleMs = head?.keepAlive ? idleLimitMs(head) : 0;
     if (!endedCleanly || !allTaken || idleMs <= 0) {
       this.destroy(null);

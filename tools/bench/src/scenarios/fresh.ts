@@ -15,21 +15,12 @@ import { clientNamed, javaOf } from './clients.js';
 export const STEADY = { firstByte: { medianMs: 27, sigma: 0 }, mibPerSecond: 80 } as const;
 const GET_MS = STEADY.firstByte.medianMs + 1000 / STEADY.mibPerSecond;
 
-/** A promise, and the function that resolves it. */
-function signal(): readonly [Promise<void>, () => void] {
-  let resolve = (): void => {};
-  const promise = new Promise<void>((settle) => {
-    resolve = settle;
-  });
-  return [promise, resolve];
-}
-
 /** Runs a real client that says when it is in place, and from then on commits. */
 export async function tailWhileCommitting<Reading>(
   tail: (onPositioned: () => void) => Promise<Reading>,
   commit: () => Promise<number[]>,
 ): Promise<readonly [Reading, committedAt: number[]]> {
-  const [positioned, onPositioned] = signal();
+  const { promise: positioned, resolve: onPositioned } = Promise.withResolvers<void>();
   return Promise.all([tail(onPositioned), positioned.then(commit)]);
 }
 
@@ -55,11 +46,11 @@ export const fresh: Scenario = {
         const perCommit = partitions * recordsEach;
         const endOffsets = times(partitions, () => from + count * recordsEach);
         const tailBoth = (server: Server) => (onPositioned: () => void) => {
-          const [[javaReady, onJava], [kafkajsReady, onKafkajs]] = [signal(), signal()];
-          void Promise.all([javaReady, kafkajsReady]).then(onPositioned);
+          const [javaReady, kafkajsReady] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+          void Promise.all([javaReady.promise, kafkajsReady.promise]).then(onPositioned);
           return Promise.all([
-            java.read(server, { topic, partitions, from, records: count * perCommit }, onJava),
-            readWithKafkajs(server, { topic, endOffsets, from }, onKafkajs),
+            java.read(server, { topic, partitions, from, records: count * perCommit }, javaReady.resolve),
+            readWithKafkajs(server, { topic, endOffsets, from }, kafkajsReady.resolve),
           ]);
         };
         return rig.withServer(build, (server) =>
