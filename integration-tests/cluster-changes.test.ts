@@ -124,7 +124,7 @@ describeWith(['kafka', 'postgres', 'minio', 'kcat', 'java', 'franz-go'], 'a clus
     await withWireClient(`127.0.0.1:${expected[0].port}`, async (client) => {
       const { topicId } = await client.describe('classic');
       const topics = [{ topicId, partitions: [{ partition: 0, fetchOffset: 0n, partitionMaxBytes: 1000 }] }];
-      const { nodeEndpoints } = await client.ask(Fetch, 17, { maxWaitMs: 0, minBytes: 1, topics });
+      const { nodeEndpoints } = await client.ask(Fetch, 17, { maxWaitMs: 20_000, minBytes: 1, topics });
       expect(nodeEndpoints).toMatchObject([expected[1]]);
     });
   });

@@ -378,10 +378,15 @@ describe('a poll of thousands of partitions', () => {
   it('reads again only the logs that have changed', async () => {
     const { inkless, url, asked } = await wide();
     const index = await open(server(url));
-    const before = await index.readLogs(asked);
-    await inkless.query(raise(7));
-    const after = await index.readLogs(asked);
-    expect(after.filter((log, place) => log !== before[place])).toMatchObject([{ highWatermark: 1n }]);
+    // All are read again while a transaction that is older than they are, such as autovacuum's, is open.
+    await eventually(async () => {
+      const before = await index.readLogs(asked);
+      await inkless.query(raise(7));
+      const after = await index.readLogs(asked);
+      expect(after.filter((log, place) => log !== before[place])).toMatchObject([
+        { highWatermark: before[7].highWatermark + 1n },
+      ]);
+    });
   });
 
   it('misses no change: commits out of order, savepoints, new topics and deletions', async () => {

@@ -82,7 +82,8 @@ describe('SIGTERM', () => {
     for (const _ of [1, 2, 3, 4]) await ledger.append({ count: 6, valueBytes: 2 ** 20 });
     const socket = await openSocket(dev.address);
     const header = { apiVersion: FETCH_VERSION.byName, correlationId: 1, clientId: 'deaf' };
-    const request = Buffer.concat(encodeRequest(Fetch, header, fetchRequest(ledger.topic, 0)));
+    const body = fetchRequest(ledger.topic, 0, { maxWaitMs: NEVER_MS });
+    const request = Buffer.concat(encodeRequest(Fetch, header, body));
     socket.pause().write(Buffer.concat([request, request, request, request]));
     await eventually(async () => (await dev.metrics()).sum('hedgerow_fetch_size_bytes_sum') > 5 * 2 ** 20);
 

@@ -369,7 +369,7 @@ describeWith(['kafka', 'postgres', 'minio', 'redis'], 'beside a broker', () => {
       let reader: Hedgerow;
       try {
         reader = await rig.serve(inkless);
-        expect(reader.stderr()).toMatch(/ECONNREFUSED.*going on without the index/);
+        await eventually(() => expect(reader.stderr()).toMatch(/ECONNREFUSED.*going on without the index/));
         expect(await withWireClient(reader.address, (client) => client.read('classic', 0, 3))).toEqual(
           labels('broker', 'classic', 0, 3),
         );

@@ -50,6 +50,7 @@ describeWith(['redis'], 'four readers that share a Redis', () => {
 
   beforeEach(async () => {
     await untilAllUseRedis();
+    await untilNothingInFlight(); // Or the last test's block would land in this one.
     await redis.call('FLUSHALL');
     await store.resetCounters();
     ledger = await Ledger.create(producer);
@@ -72,6 +73,14 @@ describeWith(['redis'], 'four readers that share a Redis', () => {
   async function usingRedis(): Promise<number> {
     const scrapes = await Promise.all(readers.map((reader) => reader.metrics()));
     return scrapes.filter((metrics) => metrics.sum('hedgerow_shared_cache_available') === 1).length;
+  }
+
+  async function untilNothingInFlight(): Promise<void> {
+    for (const reader of readers) {
+      await eventually(async () =>
+        expect((await reader.metrics()).text).toMatch(/^hedgerow_shared_cache_in_flight_bytes(\{.*\})? 0$/m),
+      );
+    }
   }
 
   const untilAllUseRedis = () => eventually(async () => expect(await usingRedis()).toBe(READERS));
@@ -149,13 +158,7 @@ describeWith(['redis'], 'four readers that share a Redis', () => {
       await store.resetCounters();
       await tail(3);
       expect(await gets()).toBe(3 * READERS);
-      for (const reader of readers) {
-        await eventually(async () =>
-          expect((await reader.metrics()).text).toMatch(
-            /^hedgerow_shared_cache_in_flight_bytes(\{.*\})? 0$/m,
-          ),
-        );
-      }
+      await untilNothingInFlight();
     } finally {
       await end();
     }

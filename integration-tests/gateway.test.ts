@@ -326,7 +326,9 @@ describeWith(
           await mayRead('greedy', topic);
           const identity = await issue('/OU=Mapped/CN=Greedy');
           const fetchFirst = async (client: WireClient) => {
-            const { throttleTimeMs, responses } = await client.ask(Fetch, 11, fetchRequest(topic, 0));
+            // A fetch that ran out of time before it had found its rows would not be throttled.
+            const request = fetchRequest(topic, 0, { maxWaitMs: 20_000 });
+            const { throttleTimeMs, responses } = await client.ask(Fetch, 11, request);
             return { throttleTimeMs, bytes: totalBytes(responses[0]?.partitions[0].records ?? []) };
           };
           await eventually(async () => (await fetchFirst(await rig.connect(identity))).throttleTimeMs > 0);

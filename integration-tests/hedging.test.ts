@@ -85,7 +85,14 @@ for (const { name, need, start } of STORES) {
         const growth = await watchGrowth(dev);
         await store.inject({ kind: 'stall' });
 
-        await Promise.all(crowd.map((consumer) => expectWhole(consumer, ledger)));
+        // The hedge is held up until all have joined: a cold range is not kept for one who comes late.
+        await upstream.freeze();
+        await Promise.all([
+          ...crowd.map((consumer) => expectWhole(consumer, ledger)),
+          eventually(async () => (await growth('hedgerow_ranges_total', { path })) >= CONSUMERS).finally(() =>
+            upstream.thaw(),
+          ),
+        ]);
 
         await eventually(async () => expect(await outcomes()).toEqual(['aborted', 'complete']));
         expect(await growth('hedgerow_hedges_total', { path, trigger: 'first_byte', outcome: 'won' })).toBe(

@@ -100,7 +100,11 @@ describeWith(['kafka', 'postgres', 'minio'], 'who answers a read beside Inkless'
     await consumer.run({
       async eachMessage({ message }) {
         if (values.push(String(message.value)) !== 5) return;
-        await withWireClient(rig.kafka.bootstrap, (client) => client.deleteTopic('refilled'));
+        await withWireClient(rig.kafka.bootstrap, async (broker) => {
+          await broker.deleteTopic('refilled');
+          // Until the broker has heard of the deletion, the old topic would pass for the new one.
+          await eventually(async () => (await broker.describe('refilled')).topicId !== old.topicId);
+        });
         await eventually(() => rig.kafka.createTopic('refilled').then(() => true));
         await rig.produce('refilled', 0, 12);
         // The predecessor's rows are still there, and go on past the consumer's offset.

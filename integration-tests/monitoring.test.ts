@@ -191,7 +191,11 @@ describeWith(['kafka', 'postgres', 'redis', 'prometheus'], "the Compose stack's 
     await redis.kill();
     appendFileSync(reader.file, 'reader.memory.max.bytes=lots\n');
     reader.signal('SIGHUP');
-    await store.inject({ kind: 'flip-byte' }, { kind: 'status', status: 500, rate: 1 });
+    // The one flip must strike records, and not a read of the archiver's journal.
+    await store.inject(
+      { kind: 'flip-byte', pathIncludes: '/objects/' },
+      { kind: 'status', status: 500, rate: 1 },
+    );
     await eventually(async () => {
       await round();
       await raised(

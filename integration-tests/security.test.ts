@@ -197,9 +197,12 @@ describeWith(['kafka', 'postgres', 'minio', ...CLIENTS], 'beside a broker with T
       ['its token', () => asSubject('alice', SHORT_SESSION_MS)],
     ])('once the session has outlived %s', async (_, login) => {
       await warmCache();
-      const client = await connect(login());
-      const expired = sleep(SHORT_SESSION_MS + 100);
-      expect(await client.read(topic(), 0, 20)).toEqual(RECORDS);
+      // Again with a new session, if a busy machine has let this one lapse.
+      const { client, expired } = await eventually(async () => {
+        const session = { client: await connect(login()), expired: sleep(SHORT_SESSION_MS + 100) };
+        expect(await session.client.read(topic(), 0, 20)).toEqual(RECORDS);
+        return session;
+      });
       await expired;
       await expect(client.fetch(topic(), 0)).rejects.toThrow(CLOSED);
     });
@@ -260,15 +263,15 @@ describeWith(['kafka', 'postgres', 'minio', ...CLIENTS], 'beside a broker with T
       const client = await connect(asSubject('outsider'));
       const partitions = [{ partition: 0, fetchOffset: 0n, partitionMaxBytes: 1 << 20 }];
       const topics = ['secrets', 'others'].map((topic) => ({ topic, partitions }));
-      const answers: [errorCode: number, hasRecords: boolean][][] = [];
+      const leaked: unknown[] = [];
+      // Either topic's answer may be ready first, and end a fetch that has nothing yet for the other.
       await eventually(async () => {
         const { responses } = await client.ask(Fetch, 11, { maxWaitMs: 100, minBytes: 1, topics });
-        answers.push(
-          responses.map(({ partitions: [{ errorCode, records }] }) => [errorCode, records.length > 0]),
-        );
-        return answers.at(-1)?.[1][1] === true;
+        const [denied, permitted] = responses.map(({ partitions: [answer] }) => answer);
+        if (denied.records.length > 0 || denied.highWatermark !== nothing.highWatermark) leaked.push(denied);
+        expect([denied.errorCode, permitted.records.length > 0]).toEqual([nothing.errorCode, true]);
       });
-      for (const [denied] of answers) expect(denied).toEqual([ErrorCode.TOPIC_AUTHORIZATION_FAILED, false]);
+      expect(leaked).toEqual([]);
       expect(await client.listOffset('secrets', LATEST)).toMatchObject({
         errorCode: ErrorCode.TOPIC_AUTHORIZATION_FAILED,
         offset: -1,
