@@ -436,6 +436,14 @@ it('does not start with a wrong password, a bad token or an untrusted broker', a
   await expect(startArchiver('a', { ca: (await createCertificates()).ca })).rejects.toThrow(/certificate/);
 });
 
+it('waits at its start for a store that is failing, but not for one that refuses it', async () => {
+  const list = jest.spyOn(bench.store, 'list').mockRejectedValueOnce(new StoreError('denied', 'No rights'));
+  await expect(startArchiver('patient')).rejects.toThrow('No rights');
+  for (let n = 0; n < 4; n++) list.mockRejectedValueOnce(new StoreError('transient', 'Reset'));
+  await startArchiver('patient');
+  expect(logged).toContainEqual(expect.stringMatching(/^Could not start.*Reset/));
+});
+
 it('makes its next connection with the certificates that it was last given', async () => {
   const archiver = await startArchiver('renewed');
   const trusting = (ca) => archiver.useTls({ material: { ca: [ca] }, verifyHostname: true });

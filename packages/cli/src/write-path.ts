@@ -1,6 +1,6 @@
 import { openOwnIndex } from '@hedgerow/control-plane';
 import { openStore } from '@hedgerow/storage';
-import { Bucket, requireMarker, type WriterDependencies } from '@hedgerow/writer';
+import type { WriterDependencies } from '@hedgerow/writer';
 import type { ServiceContext } from './service.js';
 
 /** Uploads, a merge's reads, and the janitor's deletes. */
@@ -18,7 +18,5 @@ export async function openWritePath({
   onStop(() => index.close());
   const store = await openStore(config.storage, { clock, logger, maxConnections: WRITER_CONNECTIONS });
   onStop(() => store.close());
-  const binding = await index.archives.binding();
-  if (binding.state === 'bound') await requireMarker(new Bucket({ store, clock }), binding.head);
   return { index, store, clock, logger, budget: memory, objectKeyPrefix: config.objectKeyPrefix };
 }

@@ -16,8 +16,8 @@ export function archive(file: string, options: CommonOptions): Promise<void> {
     async start(service) {
       const { config, telemetry, onStop, onReload } = service;
       const archiver = new Archiver(config, { ...(await openWritePath(service)), telemetry });
-      await archiver.start();
       onStop(() => archiver.stop());
+      await archiver.start();
       onReload((next) => archiver.useTls(renewedBrokerTls(config.archive.broker, next.archive.broker)));
       printProgress(service, archiver);
       const { topics, http } = config.archive;

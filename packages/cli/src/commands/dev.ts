@@ -1,7 +1,7 @@
 import { type Config, formatAddress, type HostPort } from '@hedgerow/config';
 import { startDevBroker } from '@hedgerow/dev-broker';
 import { MemoryBudget } from '@hedgerow/runtime';
-import { Janitor, ProduceWriter } from '@hedgerow/writer';
+import { Bucket, Janitor, ProduceWriter, requireMarker } from '@hedgerow/writer';
 import { type CommonOptions, configSource } from '../config-source.js';
 import { startReadPath } from '../read-path.js';
 import { fillSampleTopic, SAMPLE } from '../sample-topic.js';
@@ -19,6 +19,8 @@ export function dev(
       const { config, clock, logger, onStop } = service;
       const dependencies = await openWritePath(service);
       const { index } = dependencies;
+      const binding = await index.archives.binding();
+      if (binding.state === 'bound') await requireMarker(new Bucket(dependencies), binding.head);
       const janitor = new Janitor(config.janitor, dependencies);
       janitor.start();
       onStop(() => janitor.stop());

@@ -3,6 +3,7 @@ import { archiveInstruments, createInstruments, type Telemetry } from '@hedgerow
 import { reasonOf, sleep } from '@hedgerow/runtime';
 import { Bucket } from '../bucket/bucket.js';
 import { openJournal, requireNoOtherArchive } from '../bucket/open-journal.js';
+import { outlastStore } from '../bucket/outlast.js';
 import type { WriterDependencies } from '../dependencies.js';
 import { Janitor } from '../janitor.js';
 import { Upkeep } from '../upkeep/upkeep.js';
@@ -40,7 +41,7 @@ export class Archiver {
     this.#clusters = { refresh: new Cluster(this.#access), report: new Cluster(this.#access) };
   }
 
-  /** Rejects, and leaves nothing running, if the broker, the index or the store can't be used now. Later failures are retried. */
+  /** Rejects, and leaves nothing running, if the broker or the index can't be used now, or the store refuses. Later failures are retried. */
   async start(): Promise<void> {
     try {
       await this.#start();
@@ -73,16 +74,19 @@ export class Archiver {
     const { signal } = this.#stopping;
     const roster = this.#roster;
     const group = new ProgressGroup(archive.groupId, this.#clusters.report, dependencies.clock);
-    await this.#refuseFreshStart(group);
+    const journal = await outlastStore(dependencies, signal, async () => {
+      await this.#refuseFreshStart(group);
+      return openJournal(dependencies);
+    });
     const context: ArchiveContext = {
       ...dependencies,
-      journal: await openJournal(dependencies),
+      journal,
       instruments: createInstruments(dependencies.telemetry.meter, archiveInstruments),
       gaps: archive.gaps,
       requestRefresh: () => this.#refreshRequest.abort(),
     };
     const refresher = new Refresher(archive, this.#clusters.refresh, roster, context);
-    await refresher.refresh();
+    await outlastStore(dependencies, signal, () => refresher.refresh());
     signal.throwIfAborted();
 
     observeProgress(context.instruments, () => this.progress());

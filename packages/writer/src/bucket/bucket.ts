@@ -10,7 +10,7 @@ const SLOWEST_BYTES_PER_MS = 256;
 
 export const isMissing = (error: unknown): boolean => error instanceof StoreError && error.kind === 'missing';
 
-const mayPass = (error: unknown): boolean =>
+export const mayPass = (error: unknown): boolean =>
   error instanceof DeadlineError ||
   (error instanceof StoreError && (error.kind === 'transient' || error.kind === 'throttled'));
 
