@@ -1,5 +1,6 @@
 import { cpSync, existsSync, readdirSync, readFileSync, rmSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
+import { backup as copyDatabase, DatabaseSync } from 'node:sqlite';
 import { baseOffset, ErrorCode, forEachBatch } from '@hedgerow/protocol';
 import {
   describeWith,
@@ -159,6 +160,32 @@ describeWith(
         await site.succeed(['verify', '--checksums'], backup);
       },
     );
+
+    scenario('serves no trimmed record from an index that is restored under it', 'rewound', async (site) => {
+      const live = join(String(site.properties['reader.data.dir']), 'index.sqlite');
+      const saved = join(tempDir('backup'), 'index.sqlite');
+      const copy = async (from: string, to: string) => {
+        const source = new DatabaseSync(from);
+        await eventually(() => copyDatabase(source, to)).finally(() => source.close());
+      };
+      const [archiver, reader] = await Promise.all([archived(site, 30), site.start('serve')]);
+      await archiver.stop();
+      await site.expireAtBroker(30);
+      await copy(live, saved);
+      await site.succeed(['trim', '--topic=rewound', '--partition=0', '--offset=20']);
+      expect(await site.fetch(reader, 10)).toMatchObject(OUT_OF_RANGE);
+
+      await copy(saved, live);
+      await eventually(async () => {
+        const answer = await site.fetch(reader, 10);
+        return answer.values.length > 0 || answer.errorCode === WAITS.errorCode;
+      });
+      expect(await site.fetch(reader, 10)).toMatchObject(WAITS);
+      expect(reader.stderr()).toContain('restored from a backup');
+      await site.status();
+      expect(await site.read(reader, 20, 30)).toEqual(site.values(20, 30));
+      expect(await site.fetch(reader, 10)).toMatchObject(OUT_OF_RANGE);
+    });
 
     scenario('counts an open transaction as lag, in offsets and in seconds', 'open', async (site) => {
       const archiver = await archived(site, 10);

@@ -1,14 +1,14 @@
-import type { BatchIndex } from '@hedgerow/control-plane';
 import { repeat } from '@hedgerow/runtime';
 import type { ArchivePort } from '@hedgerow/server';
 import { trimArchive } from '@hedgerow/writer';
+import type { GuardedIndex } from './archive/guarded-index.js';
 import { lazyJournal } from './archive/lazy-journal.js';
 import type { ServiceContext } from './service.js';
 
 const TOPIC_LIST_INTERVAL_MS = 10_000;
 
 /** What `serve` does with archives, beyond reading them. */
-export function openArchivePort(service: ServiceContext, index: BatchIndex): ArchivePort {
+export function openArchivePort(service: ServiceContext, { index, guard }: GuardedIndex): ArchivePort {
   const { config, onStop } = service;
   const { topics, includesTopic } = config.archive;
   // This reader's own file may select other topics than the archivers' do. If it selects none, any may be archived.
@@ -19,11 +19,11 @@ export function openArchivePort(service: ServiceContext, index: BatchIndex): Arc
     failure: 'Could not list the archived topics',
     signal: stopping.signal,
   };
-  if (topics.length > 0) {
-    void repeat(service, schedule, async () => {
-      archived = new Set(await index.archivedTopics());
-    });
-  }
+  // This also shows the guard how far the index has come while no consumer reads.
+  void repeat(service, schedule, async () => {
+    const names = await index.archivedTopics().finally(() => void guard.reconsider());
+    if (topics.length > 0) archived = new Set(names);
+  });
 
   const journal = lazyJournal(service);
   onStop(() => stopping.abort());

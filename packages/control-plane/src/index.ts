@@ -5,4 +5,5 @@ export { openBatchIndexPatiently } from './late-index.js';
 export { openBatchIndex, openOwnIndex } from './open.js';
 export { comparePartitions, partitionKey } from './own/log-appender.js';
 export * from './own-index.js';
+export { RewindGuard, type Standing } from './rewind-guard.js';
 export { type IndexDependencies, IndexSetupError } from './sql/database.js';

@@ -1,8 +1,7 @@
 import type { IndexSettings } from '@hedgerow/config';
 import { type Logger, reasonOf, sleep } from '@hedgerow/runtime';
 import type { BatchIndex } from './batch-index.js';
-import { openBatchIndex } from './open.js';
-import type { IndexDependencies } from './sql/database.js';
+import { openBatchIndex, type ReadingDependencies } from './open.js';
 import { isOutage } from './sql/outage.js';
 
 const RETRY_MS = 1000;
@@ -22,7 +21,7 @@ function report(logger: Logger, error: unknown): void {
  */
 export async function openBatchIndexPatiently(
   settings: IndexSettings,
-  dependencies: IndexDependencies,
+  dependencies: ReadingDependencies,
 ): Promise<BatchIndex> {
   try {
     return await openBatchIndex(settings, dependencies);
@@ -35,7 +34,7 @@ export async function openBatchIndexPatiently(
 
 function lateIndex(
   settings: IndexSettings & { kind: 'postgres' },
-  dependencies: IndexDependencies,
+  dependencies: ReadingDependencies,
   firstReason: string,
 ): BatchIndex {
   const { clock, logger } = dependencies;

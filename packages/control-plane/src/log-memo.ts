@@ -1,4 +1,5 @@
 import type { PartitionId, PartitionLog } from './batch-index.js';
+import type { Sighting } from './rewind-guard.js';
 import type { Scalar } from './sql/database.js';
 
 const MAX_ENTRIES = 100_000;
@@ -7,6 +8,7 @@ const MAX_ENTRIES = 100_000;
 export class LogMemo {
   readonly #topics = new Map<string, Map<number, PartitionLog | null>>();
   #entries = 0;
+  #position = -1;
 
   constructor(readonly mark: Scalar) {}
 
@@ -16,15 +18,18 @@ export class LogMemo {
 
   async read(
     partitions: readonly PartitionId[],
-    query: (missing: readonly PartitionId[]) => Promise<(PartitionLog | null)[]>,
-  ): Promise<(PartitionLog | null)[]> {
+    query: (missing: readonly PartitionId[]) => Promise<Sighting<(PartitionLog | null)[]>>,
+  ): Promise<Sighting<(PartitionLog | null)[]>> {
     const missing = partitions.filter((id) => this.#get(id) === undefined);
-    const found = await query(missing);
-    for (const [place, { topicId, partition }] of missing.entries()) {
-      this.#topics.getOrInsertComputed(topicId, () => new Map()).set(partition, found[place] ?? null);
+    if (missing.length > 0) {
+      const { position, value: found } = await query(missing);
+      for (const [place, { topicId, partition }] of missing.entries()) {
+        this.#topics.getOrInsertComputed(topicId, () => new Map()).set(partition, found[place] ?? null);
+      }
+      this.#entries += missing.length;
+      this.#position = position;
     }
-    this.#entries += missing.length;
-    return partitions.map((id) => this.#get(id) ?? null);
+    return { position: this.#position, value: partitions.map((id) => this.#get(id) ?? null) };
   }
 
   #get({ topicId, partition }: PartitionId): PartitionLog | null | undefined {

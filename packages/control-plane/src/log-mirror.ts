@@ -1,5 +1,6 @@
 import type { PartitionId, PartitionLog } from './batch-index.js';
-import { type Layout, logColumns } from './read-statements.js';
+import { type Layout, logColumns, positionColumn } from './read-statements.js';
+import type { Sighting } from './rewind-guard.js';
 import { logAt } from './rows.js';
 import type { Queryable, Row, Scalar } from './sql/database.js';
 
@@ -18,7 +19,8 @@ function changesSince(layout: Layout): string {
   const mayDiffer = '($1::text IS DISTINCT FROM txid_current_snapshot()::text OR pg_is_in_recovery())';
   const oldestUnseen = '(txid_snapshot_xmin($1::text::txid_snapshot) % 4294967296)::text::xid';
   return `
-    SELECT txid_current_snapshot()::text, summary.*, l.topic_id::text, l.partition::integer, ${logColumns(layout)}
+    SELECT txid_current_snapshot()::text, summary.*, l.topic_id::text, l.partition::integer, ${logColumns(layout)},
+      ${positionColumn(layout)}
     FROM (
       SELECT count(*), concat_ws(' ', pg_postmaster_start_time(), count(*), sum(uuid_hash(topic_id))) FROM logs
     ) summary
@@ -30,6 +32,7 @@ function changesSince(layout: Layout): string {
 
 type Copy = Readonly<{ fingerprint: Scalar; topics: Map<string, (PartitionLog | null)[]> }> & {
   snapshot: Scalar;
+  position: number;
 };
 
 /** A copy of PostgreSQL's `logs`, so that a poll of thousands of partitions transfers only those that changed. */
@@ -47,12 +50,15 @@ export class LogMirror {
   }
 
   /** The logs as they are now, or `undefined` if it is cheaper to look them up one by one. */
-  async read(partitions: readonly PartitionId[]): Promise<(PartitionLog | null)[] | undefined> {
+  async read(partitions: readonly PartitionId[]): Promise<Sighting<(PartitionLog | null)[]> | undefined> {
     if (partitions.length < MIN_ASKED) return undefined;
     this.#tableRows ??= Number((await this.database.query('SELECT count(*) FROM logs'))[0]?.[0]);
     if (this.#tableRows > Math.min(MAX_ROWS, partitions.length * MAX_ROWS_PER_ASKED)) return undefined;
-    const { topics } = await this.#updateInTurn();
-    return partitions.map(({ topicId, partition }) => topics.get(topicId)?.[partition] ?? null);
+    const { topics, position } = await this.#updateInTurn();
+    return {
+      position,
+      value: partitions.map(({ topicId, partition }) => topics.get(topicId)?.[partition] ?? null),
+    };
   }
 
   /** Those that wait behind an update share its failure, so that their deadlines don't add up. */
@@ -75,7 +81,8 @@ export class LogMirror {
       this.#copy = undefined;
       return this.#update();
     }
-    const copy = known ?? { fingerprint, snapshot, topics: new Map() };
+    const copy = known ?? { fingerprint, snapshot, position: -1, topics: new Map() };
+    copy.position = Number(rows[0]?.at(-1));
     copy.snapshot = snapshot;
     for (const row of rows) if (row[3] !== null) store(copy, row);
     this.#copy = copy;

@@ -6,6 +6,7 @@ import { SqlOwnIndex } from './own/sql-own-index.js';
 import type { OwnIndex } from './own-index.js';
 import { findIndexSchemas, inspectInkless } from './postgres-schemas.js';
 import { OWN_LAYOUT } from './read-statements.js';
+import type { RewindGuard } from './rewind-guard.js';
 import { type Database, type IndexDependencies, IndexSetupError } from './sql/database.js';
 import { isOutage } from './sql/outage.js';
 import { PostgresDatabase } from './sql/postgres.js';
@@ -13,6 +14,7 @@ import { openSqlite } from './sql/sqlite.js';
 import { WatchedReplica } from './sql/watched-replica.js';
 import { type Databases, SqlBatchIndex } from './sql-batch-index.js';
 
+export type ReadingDependencies = IndexDependencies & Readonly<{ guard?: RewindGuard }>;
 type OpenTables = Readonly<{ id: string; databases: Databases }>;
 
 async function closingOnFailure<T>({ reading, primary }: Databases, work: () => Promise<T>): Promise<T> {
@@ -88,10 +90,10 @@ async function openOwnTables(
   });
 }
 
-/** For reading. Hedgerow's own tables are created if they are missing; Inkless's are never touched. */
+/** For reading. Hedgerow's own tables are created if they are missing; Inkless's are never touched, nor guarded. */
 export async function openBatchIndex(
   settings: IndexSettings,
-  dependencies: IndexDependencies,
+  dependencies: ReadingDependencies,
 ): Promise<BatchIndex> {
   if (settings.kind === 'postgres' && settings.owner === 'inkless') {
     const databases = postgresDatabases(settings, 'confirm', dependencies);
@@ -101,7 +103,7 @@ export async function openBatchIndex(
     return new SqlBatchIndex(databases, layout);
   }
   const { databases } = await openOwnTables(settings, 'confirm', dependencies);
-  return new SqlBatchIndex(databases, OWN_LAYOUT);
+  return new SqlBatchIndex(databases, OWN_LAYOUT, dependencies.guard);
 }
 
 /** For reading and writing Hedgerow's own tables, which it creates or upgrades. */

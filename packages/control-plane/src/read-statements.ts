@@ -1,3 +1,4 @@
+import { MARKER_TABLE } from './own/migrations.js';
 import type { Columns, Dialect } from './sql/database.js';
 
 /** Whose tables they are. `logColumns` names the columns that Inkless's `logs` had at start-up. */
@@ -52,6 +53,10 @@ export function logColumns(layout: Layout): string {
     l.diskless_start_offset, ${optional('remote_log_start_offset')}, 0, NULL, 0, 0, 0, -1`;
 }
 
+export function positionColumn({ owner }: Layout): string {
+  return owner === 'hedgerow' ? `COALESCE((SELECT journal_position FROM ${MARKER_TABLE}), -1)` : '-1';
+}
+
 /** The order of the selected columns is the order in which `rows.ts` reads them. */
 export function readStatements(dialect: Dialect, layout: Layout): ReadStatements {
   const own = layout.owner === 'hedgerow';
@@ -88,12 +93,12 @@ export function readStatements(dialect: Dialect, layout: Layout): ReadStatements
            ORDER BY last_offset`,
         )}
       )
-      SELECT w.n, w.step, ${logColumns(layout)}, ${rowColumns}
+      SELECT w.n, w.step, ${logColumns(layout)}, ${rowColumns}, ${positionColumn(layout)}
       FROM walk w
       LEFT JOIN ${dialect.firstRow('logs', 'l', `w.step = 0 AND ${samePartition}`)}
       LEFT JOIN ${file}`,
     readLogs: `
-      SELECT w.n, ${logColumns(layout)}
+      SELECT w.n, ${logColumns(layout)}, ${positionColumn(layout)}
       FROM (${dialect.selectRows(PARTITION_COLUMNS)}) w LEFT JOIN ${dialect.firstRow('logs', 'l', samePartition)}`,
   };
 }

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { inspectIndex } from '@hedgerow/control-plane';
-import { reasonOf, withDeadline } from '@hedgerow/runtime';
+import { reasonOf } from '@hedgerow/runtime';
 import { StoreError } from '@hedgerow/storage';
 import {
   ArchiveRefusal,
@@ -8,7 +8,6 @@ import {
   Bucket,
   Cluster,
   DamageError,
-  openJournal,
   ProgressGroup,
   requireCurrentIndex,
   requireMarker,
@@ -16,18 +15,18 @@ import {
 } from '@hedgerow/writer';
 import type { Finding } from '../check/finding.js';
 import { openStoreToRead } from '../check/store.js';
-import { type CommandContext, openArchive } from './open-archive.js';
+import type { CommandContext } from './open-archive.js';
 
-/** A reader starts without the answer if the index or the store is this slow. */
-const START_WAIT_MS = 3000;
-
-type Pairing = Readonly<
+export type Pairing = Readonly<
   | { state: 'none'; indexId: string }
   /** The index has an archive from 0.1.0, and no archiver has marked its store yet. */
   | { state: 'unmarked' }
   | { state: 'paired'; archiveId: string }
   | { state: 'other-store' | 'unindexed' | 'stale'; reason: string }
 >;
+
+/** A writer applies an entry moments after it has stored it. */
+const APPLIED_WITHIN_MS = 5000;
 
 async function refusalOf(check: Promise<unknown>): Promise<string | null> {
   try {
@@ -48,7 +47,10 @@ async function withBucket(
 }
 
 /** How the index stands to the store. It writes to neither, and rejects if it cannot tell. */
-async function pairingOf(context: CommandContext): Promise<Pairing> {
+export async function pairingOf(
+  context: CommandContext,
+  graceMs: number = APPLIED_WITHIN_MS,
+): Promise<Pairing> {
   const { index: settings, storage, objectKeyPrefix } = context.config;
   const index = await inspectIndex(settings, context);
   const known = await index?.archiveState().finally(() => index.close());
@@ -68,38 +70,13 @@ async function pairingOf(context: CommandContext): Promise<Pairing> {
     }
     const otherStore = await refusalOf(requireMarker(bucket, binding.head));
     if (otherStore !== null) return { state: 'other-store', reason: otherStore };
-    const behind = await refusalOf(requireCurrentIndex(bucket, binding.head, context.clock.epochMs()));
+    const behind = await refusalOf(
+      requireCurrentIndex(bucket, binding.head, context.clock.epochMs() - graceMs),
+    );
     return behind === null
       ? { state: 'paired', archiveId: binding.head.archiveId }
       : { state: 'stale', reason: behind };
   });
-}
-
-/** A restored index would serve trimmed records. A reader's role may not be allowed to mend that. */
-async function caughtUp(context: CommandContext): Promise<boolean> {
-  try {
-    const archive = await openArchive(context);
-    await openJournal(archive).finally(archive.close);
-    return true;
-  } catch (error) {
-    context.logger.warn({ reason: reasonOf(error) }, 'Could not bring the index up to date');
-    return false;
-  }
-}
-
-/** Refuses another store than the index's. An index that stays behind is only logged: other topics need the reader. */
-export async function requireOwnStore(context: CommandContext): Promise<void> {
-  const { clock, logger } = context;
-  const pairing = await withDeadline(clock, START_WAIT_MS, 'The check', () => pairingOf(context)).catch(
-    (error: unknown) => {
-      logger.debug({ reason: reasonOf(error) }, 'Could not compare the index with the store');
-      return null;
-    },
-  );
-  if (pairing?.state === 'other-store') throw new Error(pairing.reason);
-  if (pairing?.state !== 'stale' && pairing?.state !== 'unindexed') return;
-  if (pairing.state === 'stale' && (await caughtUp(context))) return;
-  logger.error({ reason: pairing.reason }, 'The index does not show all that is archived');
 }
 
 async function groupRefusal(

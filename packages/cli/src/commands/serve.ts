@@ -1,6 +1,5 @@
 import { formatAddress } from '@hedgerow/config';
-import { openBatchIndexPatiently } from '@hedgerow/control-plane';
-import { requireOwnStore } from '../archive/pairing.js';
+import { openGuardedIndex } from '../archive/guarded-index.js';
 import { openArchivePort } from '../archive-port.js';
 import { type CommonOptions, configSource } from '../config-source.js';
 import { startReadPath } from '../read-path.js';
@@ -11,13 +10,10 @@ export function serve(file: string, options: CommonOptions): Promise<void> {
     source: configSource('serve', file, options),
     http: ({ http }) => ['reader.http.listener', http],
     async start(service) {
-      const { config, clock, logger, onStop } = service;
-      const { broker, listener, http } = config;
+      const { broker, listener, http } = service.config;
       if (!broker) throw new Error('the settings name no broker. Set reader.bootstrap.servers');
-      const index = await openBatchIndexPatiently(config.index, { clock, logger });
-      onStop(() => index.close());
-      if (index.mayHoldArchives) await requireOwnStore(service);
-      const archive = index.mayHoldArchives ? openArchivePort(service, index) : null;
+      const { index, guard } = await openGuardedIndex(service);
+      const archive = index.mayHoldArchives ? openArchivePort(service, { index, guard }) : null;
       await startReadPath(service, { index, broker, archive });
       const brokers = broker.bootstrapServers.map(formatAddress).join(', ');
       return (

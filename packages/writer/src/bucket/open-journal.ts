@@ -26,13 +26,10 @@ export async function requireMarker(bucket: Bucket, { archiveId, root }: Journal
   );
 }
 
-/** A writer applies an entry moments after it has stored it. */
-const APPLIED_WITHIN_MS = 5000;
-
-/** Refuses an index that lacks entries, as one from a backup does until an archiver or a command has used it. */
-export async function requireCurrentIndex(bucket: Bucket, head: JournalHead, nowMs: number): Promise<void> {
+/** Refuses an index that lacks entries from `byMs` or before, as one from a backup does until a writer has used it. */
+export async function requireCurrentIndex(bucket: Bucket, head: JournalHead, byMs: number): Promise<void> {
   const next = await bucket.get<JournalEntry>(entryKey(head.root, head.position + 1));
-  if (next ? nowMs - next.atMs < APPLIED_WITHIN_MS : await holdsHead(bucket, head)) return;
+  if (next ? next.atMs > byMs : await holdsHead(bucket, head)) return;
   throw new ArchiveRefusal(
     'The index is behind the archive in the store, as if restored from a backup. Run hedgerow reindex',
   );
