@@ -7,7 +7,7 @@ import { setFlagsFromString } from 'node:v8';
 const OLD_GROWTH_PERCENT = { archiver: 100, reader: 20 };
 /** V8 would allow four times as much. It reads this flag only as it starts. */
 const YOUNG_SIZE = '--max-semi-space-size=16';
-const LONG_RUNNING = ['serve', 'dev', 'archive', 'replay'];
+const LONG_RUNNING = ['serve', 'dev', 'archive', 'replay', 'reindex'];
 
 /**
  * Holds V8's heap within the memory promise. Call it once, at launch and never from the library: it may start the

@@ -35,6 +35,7 @@ export {
 export type { WriterDependencies } from './dependencies.js';
 export { Janitor } from './janitor.js';
 export { type AppendResult, ProduceWriter } from './produce-writer.js';
+export type { Recovery } from './recovery/recover.js';
 export { dueMerges } from './upkeep/due-merges.js';
 export { Merger } from './upkeep/merger.js';
 export { type Flaw, verifyArchive } from './upkeep/verify.js';

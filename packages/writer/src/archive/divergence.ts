@@ -1,5 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import type { Archive, ArchiveChange, LocatedRow, PartitionId } from '@hedgerow/control-plane';
+import type {
+  Archive,
+  ArchiveChange,
+  ArchivedPartition,
+  LocatedRow,
+  PartitionId,
+} from '@hedgerow/control-plane';
 import type { Journal } from '../bucket/journal.js';
 import { editArchives, floorOffset, idOf, resumeOffset } from './edits.js';
 import { type Batch, batchAt, batchesIn, contradicts, identify, partOfRow, readRow } from './row-batches.js';
@@ -20,6 +26,14 @@ export type Cut = Extract<ArchiveChange, { kind: 'cut' }>;
 type Found = Readonly<{ batch: Batch; row: LocatedRow; bytes: Buffer }>;
 
 const smaller = (a: bigint, b: bigint): bigint => (a < b ? a : b);
+
+/** The topic for what a partition's cut of that number sets aside. */
+export function asideName({ topicName, partition }: ArchivedPartition, cut: number): string {
+  const suffix = `.set-aside-${partition}-${cut}`;
+  return topicName.slice(0, MAX_TOPIC_NAME_LENGTH - suffix.length) + suffix;
+}
+
+export const numberOf = ({ aside }: Cut): number => Number(aside.topicName.split('-').at(-1));
 
 /** The first archived batch that ends at `offset` or later. */
 async function archivedFrom(journal: Journal, archive: Archive, offset: bigint): Promise<Found | null> {
@@ -70,7 +84,6 @@ async function cutAt(journal: Journal, archive: Archive, endOffset: bigint): Pro
       const batches = batchesIn(bytes).filter(({ lastOffset }) => lastOffset < endOffset === isKept);
       return partOfRow(row, bytes, batches) ?? [];
     });
-  const suffix = `.set-aside-${archive.partition}-${archive.cuts + 1}`;
   return {
     kind: 'cut',
     log: idOf(archive),
@@ -79,7 +92,7 @@ async function cutAt(journal: Journal, archive: Archive, endOffset: bigint): Pro
     rows: across && across.row.baseOffset < endOffset ? halves(across) : [],
     aside: {
       topicId: randomUUID(),
-      topicName: archive.topicName.slice(0, MAX_TOPIC_NAME_LENGTH - suffix.length) + suffix,
+      topicName: asideName(archive, archive.cuts + 1),
     },
   };
 }

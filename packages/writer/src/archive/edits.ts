@@ -2,6 +2,7 @@ import {
   type Archive,
   type ArchiveChange,
   type ArchivedPartition,
+  type ArchiveState,
   EVERY_OFFSET,
   type OffsetRange,
   type PartitionId,
@@ -76,7 +77,7 @@ export function acceptance(archive: Archive, brokerStart = 0n): ArchiveChange[] 
   return [...unrecorded, { kind: 'accept', log: idOf(archive), untilOffset }];
 }
 
-export const openGapsOf = ({ gaps }: Archive): OffsetRange[] => gaps.filter(({ accepted }) => !accepted);
+export const openGapsOf = ({ gaps }: ArchiveState): OffsetRange[] => gaps.filter(({ accepted }) => !accepted);
 
 /** Raises the archive's start to exactly `offset`. Resolves with its start, or `null` if there is no such archive. */
 export async function trimArchive(

@@ -9,7 +9,7 @@ import {
   type RowPage,
 } from '@hedgerow/control-plane';
 import type { Bucket } from './bucket.js';
-import { ArchiveRefusal } from './documents.js';
+import { ArchiveRefusal, LostHistory } from './documents.js';
 import { checkpointKey, checkpointsUnder, entriesUnder, pageKey, pagesUnder, positionOf } from './keys.js';
 
 const ROWS_PER_QUERY = 2000;
@@ -115,9 +115,7 @@ export async function newestCheckpoint(bucket: Bucket, root: string): Promise<Ch
   const key = (await bucket.keys(checkpointsUnder(root))).at(-1);
   const checkpoint = key === undefined ? null : await bucket.get<Checkpoint>(key);
   if (checkpoint) return checkpoint;
-  throw new ArchiveRefusal(
-    "The archive's checkpoints are missing from the store. Restore them from a copy or an earlier version of the bucket",
-  );
+  throw new LostHistory("The archive's checkpoint");
 }
 
 export async function* storedPages(
@@ -127,7 +125,7 @@ export async function* storedPages(
 ): AsyncGenerator<RowPage> {
   for (const name of pages) {
     const page = await bucket.get<RowPage>(pageKey(root, position, name));
-    if (!page) throw new ArchiveRefusal(`A page of checkpoint ${position} is missing from the store`);
+    if (!page) throw new LostHistory(`A page of checkpoint ${position}`);
     yield page;
   }
 }

@@ -1,4 +1,4 @@
-import type { ArchivedPartition, ArchivedRow, UploadedObject } from '@hedgerow/control-plane';
+import type { ArchivedPartition, ArchivedRow, ArchiveState, UploadedObject } from '@hedgerow/control-plane';
 import { baseOffset, forEachBatch, leaderEpoch } from '@hedgerow/protocol';
 import type { Bucket } from './bucket.js';
 import { DamageError } from './damage.js';
@@ -10,7 +10,11 @@ const FOOTER_BYTES = 8;
 const FIRST_READ_BYTES = 16 * 1024;
 
 type EpochStart = Readonly<{ leaderEpoch: number; startOffset: bigint }>;
-type DescribedSection = ArchivedPartition & Readonly<{ rows: readonly ArchivedRow[] }>;
+/** `cuts` tells the logs before and after a divergence apart. Only a merge knows the optional facts. */
+type DescribedSection = ArchivedPartition &
+  Pick<ArchiveState, 'cuts'> &
+  Partial<Pick<ArchiveState, 'logStartOffset' | 'setAsideFrom'>> &
+  Readonly<{ rows: readonly ArchivedRow[] }>;
 
 export type Description = Readonly<{
   archiveId: string;
@@ -33,8 +37,9 @@ function epochsIn(slices: readonly Buffer[]): EpochStart[] {
 
 /** An object's bytes: the batches, then their description. */
 export function objectParts(archiveId: string, filled: readonly FilledSection[]): Buffer[] {
-  const sections = filled.map(({ clusterId, topicId, topicName, partition, rows, slices }) => ({
+  const sections = filled.map(({ clusterId, topicId, topicName, partition, rows, slices, ...state }) => ({
     ...{ clusterId, topicId, topicName, partition, rows },
+    ...{ cuts: state.cuts, logStartOffset: state.logStartOffset, setAsideFrom: state.setAsideFrom },
     epochs: epochsIn(slices),
   }));
   const description = encodeDocument({ archiveId, sections } satisfies Description);
@@ -44,6 +49,7 @@ export function objectParts(archiveId: string, filled: readonly FilledSection[])
 }
 
 export async function readDescription(bucket: Bucket, { key, size }: UploadedObject): Promise<Description> {
+  if (size < FOOTER_BYTES) throw new DamageError('The object is too short to have a description');
   const tailOf = (bytes: number): Promise<Buffer> =>
     bucket.read(key, { start: Math.max(0, size - bytes), end: size });
   let tail = await tailOf(FIRST_READ_BYTES);

@@ -6,6 +6,15 @@ export class ArchiveRefusal extends Error {
   override readonly name = 'ArchiveRefusal';
 }
 
+/** Part of the journal or of its checkpoint is gone. */
+export class LostHistory extends ArchiveRefusal {
+  constructor(what: string) {
+    super(
+      `${what} is missing from the store. Restore it from a copy or an earlier version of the bucket, or else run hedgerow reindex`,
+    );
+  }
+}
+
 const FORMAT = 1;
 export const MAX_DOCUMENT_BYTES = 256 * 1024 * 1024;
 

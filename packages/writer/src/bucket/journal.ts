@@ -9,8 +9,8 @@ import type {
 import type { Clock } from '@hedgerow/runtime';
 import { nextStep } from '../next-step.js';
 import type { Bucket } from './bucket.js';
-import { ArchiveRefusal } from './documents.js';
-import { checkpointKey, entriesUnder, entryKey, objectsUnder, positionOf } from './keys.js';
+import { ArchiveRefusal, LostHistory } from './documents.js';
+import { checkpointKey, entriesUnder, entryKey, objectKey, positionOf } from './keys.js';
 
 const MAX_READS_AT_ONCE = 128;
 /** Entries are pruned after a day, so a head that was the journal's last this recently can't have been pruned. */
@@ -19,16 +19,14 @@ const CONFIRMED_FOR_MS = 10 * 60_000;
 /** What to record, and what to tell the caller. */
 export type Decision<Result> = Readonly<{ changes: readonly ArchiveChange[]; result: Result }>;
 
-const rowsIn = (entries: readonly JournalEntry[]): number =>
+export const rowsIn = (entries: readonly JournalEntry[]): number =>
   entries
     .flatMap(({ changes }) => changes)
     .flatMap((change): readonly Section[] => ('sections' in change ? change.sections : []))
     .reduce((count, { rows }) => count + rows.length, 0);
 
-const lost = (position: number): Error =>
-  new ArchiveRefusal(
-    `Entry ${position} of the archive's journal is missing from the store. Restore it from a copy or an earlier version of the bucket`,
-  );
+export const lostEntry = (position: number): Error =>
+  new LostHistory(`Entry ${position} of the archive's journal`);
 
 /** Whether the store still has the entry that an index applied last. */
 export async function holdsHead(bucket: Bucket, { root, position, entryId }: JournalHead): Promise<boolean> {
@@ -59,7 +57,7 @@ export class Journal {
 
   /** A fresh key for an upload, claimed in the index. */
   async claimKey(): Promise<string> {
-    const key = objectsUnder(this.root) + randomUUID();
+    const key = objectKey(this.root, randomUUID(), this.#confirmed.position);
     await this.index.claim(key);
     return key;
   }
@@ -102,7 +100,7 @@ export class Journal {
     for (let at = position, count = 1; at < head.position;) {
       const entries = await this.#entriesAfter(at, count);
       at += entries.length;
-      if (entries.length < count) throw lost(at + 1);
+      if (entries.length < count) throw lostEntry(at + 1);
       count = Math.min(nextStep(count, rowsIn(entries), MAX_READS_AT_ONCE), head.position - at);
     }
   }
@@ -194,6 +192,6 @@ export class Journal {
   async #requireNoHole(position: number): Promise<void> {
     const later = await this.bucket.keys(entriesUnder(this.root), entryKey(this.root, position));
     if (later.some((key) => positionOf(key) > position) && !(await this.#entry(position + 1)))
-      throw lost(position + 1);
+      throw lostEntry(position + 1);
   }
 }

@@ -12,6 +12,12 @@ export const markersUnder = (objectKeyPrefix: string): string => `${baseOf(objec
 export const markerKey = (root: string): string => root.replace(/[^/]+$/, 'archives/$&');
 
 export const objectsUnder = (root: string): string => `${root}/objects/`;
+/** It names an entry that existed before the upload, so a listing shows if the journal has lost its end. */
+export const objectKey = (root: string, name: string, position: number): string =>
+  `${objectsUnder(root)}${name}.${position}`;
+export const uploadedAfter = (key: string): number => Number(/\.(\d+)$/.exec(key)?.[1] ?? 0);
+/** Where 0.1.0 put its objects, which have no descriptions. */
+export const bareObjectsUnder = (root: string): string => root.replace(/hedgerow\/([^/]+)$/, '$1/');
 export const entriesUnder = (root: string): string => `${root}/journal/`;
 export const entryKey = (root: string, position: number): string => entriesUnder(root) + numbered(position);
 export const checkpointsUnder = (root: string): string => `${root}/checkpoints/`;

@@ -2,19 +2,20 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import {
-  type ArchiveContents,
   type ArchiveIndex,
+  IndexSetupError,
   type JournalHead,
   type OwnIndex,
   openOwnIndex,
-  type RowPage,
 } from '@hedgerow/control-plane';
+import { type Recovery, recover } from '../recovery/recover.js';
 import { Bucket } from './bucket.js';
-import { newestCheckpoint, pagesOf, rowCountOf, storedPages } from './checkpoint.js';
-import { ArchiveRefusal } from './documents.js';
-import { Journal } from './journal.js';
-import { rootOf } from './keys.js';
+import { newestCheckpoint, storedPages } from './checkpoint.js';
+import { ArchiveRefusal, LostHistory } from './documents.js';
+import { Journal, lostEntry } from './journal.js';
+import { objectsUnder, rootOf, uploadedAfter } from './keys.js';
 import { archivesIn, type JournalDependencies, requireMarker } from './open-journal.js';
+import { copyIndex, restore } from './restore.js';
 
 export type LoadOptions = Readonly<{
   /** Needed only where several archives share a prefix. */
@@ -23,6 +24,10 @@ export type LoadOptions = Readonly<{
   /** Called often, with a line for a person. */
   onProgress?: ((line: string) => void) | undefined;
 }>;
+
+export type ReindexOptions = LoadOptions &
+  /** Called if history was lost, before the store takes what was recovered as its own. */
+  Readonly<{ onRecovery?: (recovery: Recovery) => unknown }>;
 
 export type LoadedArchive = Readonly<{
   /** In a temporary directory. */
@@ -50,25 +55,6 @@ async function choose(bucket: Bucket, objectKeyPrefix: string, wanted: string | 
   return { archiveId, root: rootOf(objectKeyPrefix, archiveId) };
 }
 
-async function restore(
-  index: ArchiveIndex,
-  {
-    head,
-    contents,
-    pages,
-  }: Readonly<{ head: JournalHead; contents: ArchiveContents; pages: AsyncIterable<RowPage> }>,
-  onRows: (count: number) => void,
-): Promise<void> {
-  const restoration = await index.beginRestoration(head.archiveId);
-  let count = 0;
-  for await (const page of pages) {
-    await restoration.load(page);
-    count += rowCountOf(page);
-    onRows(count);
-  }
-  await restoration.finish(head, contents);
-}
-
 function reporter({ signal, onProgress }: LoadOptions): (line: string) => void {
   return (line) => {
     signal?.throwIfAborted();
@@ -76,14 +62,49 @@ function reporter({ signal, onProgress }: LoadOptions): (line: string) => void {
   };
 }
 
+/** The last entry that an object's key shows to have existed. */
+async function lastWitnessed(bucket: Bucket, root: string, signal?: AbortSignal): Promise<number> {
+  let last = 0;
+  for await (const objects of bucket.pages(objectsUnder(root))) {
+    signal?.throwIfAborted();
+    last = Math.max(last, ...objects.map(({ key }) => uploadedAfter(key)));
+  }
+  return last;
+}
+
+/** If it rejects, the index is left as far as it got. `reached` gives an entry that must be there. */
+async function readHistory(
+  journal: Journal,
+  reached: Promise<number>,
+  report: (line: string) => void,
+): Promise<void> {
+  const { index, bucket, archiveId, root } = journal;
+  const contents = await newestCheckpoint(bucket, root);
+  const head = { archiveId, root, position: contents.position, entryId: contents.id };
+  await restore(index, { head, contents, pages: storedPages(bucket, root, contents) }, (count) =>
+    report(`Read ${count} of the checkpoint's ${contents.rowCount} rows`),
+  );
+  await journal.catchUp((position) => report(`Read the journal up to entry ${position}`));
+  const last = await reached;
+  await journal.catchUp();
+  const { position } = await journal.head();
+  if (position < last) throw lostEntry(position + 1);
+}
+
+/** With `own`, the index that is being rebuilt, it recovers from lost history. */
 async function load(
   dependencies: StoreDependencies,
   place: Place,
-  options: LoadOptions,
+  options: ReindexOptions,
+  own?: ArchiveIndex,
 ): Promise<LoadedArchive> {
+  const { clock } = dependencies;
   const bucket = new Bucket(dependencies);
   const report = reporter(options);
-  const contents = await newestCheckpoint(bucket, place.root);
+  const binding = await own?.binding();
+  const applied = binding?.state === 'bound' ? binding.head.position : 0;
+  const reached = lastWitnessed(bucket, place.root, options.signal).then((last) => Math.max(last, applied));
+  reached.catch(() => {}); // Awaited once the history has been read.
   const directory = await mkdtemp(join(tmpdir(), 'hedgerow-archive-'));
   const index = await openOwnIndex({ kind: 'sqlite', path: join(directory, 'index.db') }, dependencies);
   const close = async (): Promise<void> => {
@@ -91,18 +112,13 @@ async function load(
     await rm(directory, { recursive: true, force: true });
   };
   try {
-    const head = {
-      archiveId: place.archiveId,
-      root: place.root,
-      position: contents.position,
-      entryId: contents.id,
-    };
-    const pages = storedPages(bucket, place.root, contents);
-    await restore(index.archives, { head, contents, pages }, (count) =>
-      report(`Read ${count} of the checkpoint's ${contents.rowCount} rows`),
-    );
-    const journal = new Journal(index.archives, bucket, dependencies.clock, place);
-    await journal.catchUp((position) => report(`Read the journal up to entry ${position}`));
+    const journal = new Journal(index.archives, bucket, clock, place);
+    await readHistory(journal, reached, report).catch(async (error: unknown) => {
+      // An entry that does not follow the one before it is what an interrupted recovery leaves.
+      if (!own || !(error instanceof LostHistory || error instanceof IndexSetupError)) throw error;
+      const { onRecovery } = options;
+      await recover(journal, { own, reached: await reached, directory, clock, report, onRecovery });
+    });
     return { index, journal, close };
   } catch (error) {
     await close();
@@ -145,16 +161,13 @@ async function placeFor(
  */
 export async function reindex(
   dependencies: JournalDependencies,
-  options: LoadOptions = {},
+  options: ReindexOptions = {},
 ): Promise<JournalHead> {
   const bucket = new Bucket(dependencies);
   const place = await placeFor(dependencies, bucket, options.archiveId);
-  const loaded = await load(dependencies, place, options);
+  const loaded = await load(dependencies, place, options, dependencies.index.archives);
   try {
-    const source = loaded.index.archives;
-    const contents = await source.snapshot();
-    const copy = { head: await loaded.journal.head(), contents, pages: pagesOf(source, contents.archives) };
-    await restore(dependencies.index.archives, copy, (count) =>
+    await copyIndex(loaded.index.archives, dependencies.index.archives, (count) =>
       reporter(options)(`Wrote ${count} rows to the index`),
     );
   } finally {

@@ -77,6 +77,7 @@ class History {
       await this.#clock.advance(this.#pick([100, 6000, 6000, MERGE_AFTER_MS]));
       await this.#observe();
     }
+    await this.#checkRecovery();
     await this.#settle();
     await this.#checkEnd();
   }
@@ -338,6 +339,21 @@ class History {
     expect(spans.at(-1)?.[1] ?? logStartOffset).toBeGreaterThanOrEqual(nextOffset);
     if (gaps.length > 0) this.seen.add('gap');
     if (setAsideFrom) this.seen.add('set aside');
+  }
+
+  /** On a copy of the store with no history. Trims can't be known then, but no batch may go missing or astray. */
+  async #checkRecovery() {
+    this.trace.push('recover');
+    const store = new MapStore();
+    for (const [key, bytes] of this.#store.objects)
+      if (/\/(objects|archives)\//.test(key)) store.objects.set(key, bytes);
+    const dependencies = { ...this.#dependencies(await this.#open(await this.indexes.fresh())), store };
+    await reindex(dependencies);
+    const recovered = await this.#contents(await openJournal(dependencies));
+    for (const archive of recovered.values()) this.#checkCover(archive);
+    const labelsIn = (contents) =>
+      [...contents.values()].flatMap(({ batches }) => batches.map(({ label }) => label));
+    expect(labelsIn(recovered)).toEqual(expect.arrayContaining(labelsIn(this.#before)));
   }
 
   /** With no more faults, one archiver catches up, merges and cleans. */

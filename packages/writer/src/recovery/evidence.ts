@@ -1,0 +1,153 @@
+import {
+  type Archive,
+  type ArchiveChange,
+  type ArchiveContents,
+  type ArchivedPartition,
+  type Gap,
+  type JournalEntry,
+  type PartitionId,
+  partitionKey,
+} from '@hedgerow/control-plane';
+import { numberOf } from '../archive/divergence.js';
+import { isPlaceholder, resumeOffset } from '../archive/edits.js';
+import type { Description } from '../bucket/description.js';
+
+/** What is known of one archive besides its rows. */
+export type LogEvidence = {
+  /** `null` if only entries name it, and none that opens it. */
+  id: ArchivedPartition | null;
+  /** As of the last entry that could be applied. */
+  base: Archive | null;
+  setAsideFrom: string | null;
+  openedAtMs: number;
+  /** These five are as of the last entry that survives. */
+  cuts: number;
+  start: Readonly<{ offset: bigint; atMs: number }> | null;
+  end: bigint;
+  gaps: readonly Gap[];
+  acceptedUntilOffset: bigint;
+  /** For each value of `cuts`: where the next cut fell, and the greatest start that a merge saw. */
+  readonly cutAt: Map<number, bigint>;
+  readonly mergedFrom: Map<number, bigint>;
+  /** The values of `cuts` that its rows have. */
+  readonly generations: Set<number>;
+};
+
+/** Gathers the facts that outlive a hole in the journal. Unlike an index, it needs no entry to follow another. */
+export class Evidence {
+  readonly logs = new Map<string, LogEvidence>();
+  readonly withheld = new Map<string, boolean>();
+  readonly deletedTopicIds: Set<string>;
+  readonly retiredKeys: Set<string>;
+  readonly committedKeys = new Set<string>();
+
+  constructor({
+    archives,
+    deletedTopicIds,
+    retiredKeys,
+  }: Omit<ArchiveContents, 'archives'> & Readonly<{ archives: readonly Archive[] }>) {
+    this.deletedTopicIds = new Set(deletedTopicIds);
+    this.retiredKeys = new Set(retiredKeys);
+    // The archiver makes placeholders again.
+    for (const base of archives.filter((archive) => !isPlaceholder(archive))) {
+      const { cuts, gaps, acceptedUntilOffset, setAsideFrom, openedAtMs } = base;
+      Object.assign(this.named(base), { base, cuts, gaps, acceptedUntilOffset, setAsideFrom, openedAtMs });
+      Object.assign(this.of(base), {
+        start: { offset: base.logStartOffset, atMs: 0 },
+        end: resumeOffset(base),
+      });
+    }
+  }
+
+  of(partition: PartitionId): LogEvidence {
+    return this.logs.getOrInsertComputed(partitionKey(partition), () => ({
+      ...{ id: null, base: null, setAsideFrom: null, openedAtMs: Infinity },
+      ...{ cuts: 0, start: null, end: 0n, gaps: [], acceptedUntilOffset: 0n },
+      ...{ cutAt: new Map(), mergedFrom: new Map(), generations: new Set() },
+    }));
+  }
+
+  named({ topicId, partition, topicName, clusterId }: ArchivedPartition): LogEvidence {
+    return Object.assign(this.of({ topicId, partition }), {
+      id: { topicId, partition, topicName, clusterId },
+    });
+  }
+
+  /** In the order of their positions. */
+  addEntry({ changes, atMs }: JournalEntry): void {
+    for (const change of changes) this.#addChange(change, atMs);
+  }
+
+  addSection(section: Description['sections'][number]): LogEvidence {
+    const { cuts, logStartOffset, setAsideFrom, rows } = section;
+    const log = this.named(section);
+    log.setAsideFrom ??= setAsideFrom ?? null;
+    log.openedAtMs = Math.min(log.openedAtMs, rows[0]?.committedAtMs ?? Infinity);
+    if (logStartOffset !== undefined && logStartOffset > (log.mergedFrom.get(cuts) ?? -1n)) {
+      log.mergedFrom.set(cuts, logStartOffset);
+    }
+    return log;
+  }
+
+  #addChange(change: ArchiveChange, atMs: number): void {
+    switch (change.kind) {
+      case 'open':
+        for (const { startOffset: offset, ...id } of change.refused ? [] : change.logs) {
+          Object.assign(this.named(id), { start: { offset, atMs }, openedAtMs: atMs });
+        }
+        break;
+      case 'append':
+      case 'merge':
+        this.committedKeys.add(change.object.key);
+        for (const section of change.sections)
+          this.#reach(section, (section.rows.at(-1)?.lastOffset ?? -1n) + 1n);
+        break;
+      case 'gap': {
+        const { startOffset, endOffset } = change;
+        const log = this.#reach(change.log, endOffset);
+        log.gaps = [...log.gaps, { startOffset, endOffset, accepted: false }];
+        break;
+      }
+      case 'accept': {
+        const log = this.of(change.log);
+        log.gaps = log.gaps.map((gap) =>
+          gap.endOffset <= change.untilOffset ? { ...gap, accepted: true } : gap,
+        );
+        log.acceptedUntilOffset = change.untilOffset;
+        break;
+      }
+      case 'trim':
+        this.of(change.log).start = { offset: change.startOffset, atMs };
+        break;
+      case 'cut': {
+        const { endOffset } = change;
+        const log = this.of(change.log);
+        const cuts = numberOf(change);
+        const aside = this.named({ clusterId: log.id?.clusterId ?? '', ...change.log, ...change.aside });
+        Object.assign(aside, { setAsideFrom: change.log.topicId, openedAtMs: atMs, cuts: cuts - 1 });
+        if (log.start && log.start.offset > endOffset) {
+          aside.start = log.start;
+          log.start = { offset: endOffset, atMs };
+        }
+        log.cutAt.set(cuts - 1, endOffset);
+        const gaps = log.gaps.filter((gap) => gap.endOffset <= endOffset);
+        Object.assign(log, { cuts, gaps, end: endOffset, acceptedUntilOffset: 0n });
+        break;
+      }
+      case 'withhold':
+        this.withheld.set(change.topicId, change.withheld);
+        break;
+      case 'delete':
+        this.deletedTopicIds.add(change.topicId);
+        break;
+      case 'abandon':
+        for (const key of change.keys) this.retiredKeys.add(key);
+    }
+  }
+
+  #reach(partition: PartitionId, end: bigint): LogEvidence {
+    const log = this.of(partition);
+    if (end > log.end) log.end = end;
+    return log;
+  }
+}

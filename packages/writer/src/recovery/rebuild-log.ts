@@ -1,0 +1,142 @@
+import { randomUUID } from 'node:crypto';
+import type { ArchivedPartition, ArchiveState, Gap, LastBatch } from '@hedgerow/control-plane';
+import { asideName } from '../archive/divergence.js';
+import { batchesIn, identify, readRow } from '../archive/row-batches.js';
+import type { Bucket } from '../bucket/bucket.js';
+import { DamageError } from '../bucket/damage.js';
+import type { Evidence, LogEvidence } from './evidence.js';
+import { partingOffset, partOf } from './lineage.js';
+import type { FoundRow, RowHeap } from './row-heap.js';
+
+export type Workshop = Readonly<{
+  bucket: Bucket;
+  evidence: Evidence;
+  /** Every row that may belong to an archive, and those that do. */
+  found: RowHeap;
+  kept: RowHeap;
+  /** Objects with bytes that no row needs. */
+  wasteful: Set<string>;
+}>;
+
+const NO_END = 2n ** 63n;
+const smaller = (a: bigint, b: bigint): bigint => (a < b ? a : b);
+
+/** The latest start that anything shows, or `null`. */
+function startOf({ found }: Workshop, id: ArchivedPartition, log: LogEvidence, cuts: number): bigint | null {
+  const { start } = log;
+  const merged = log.mergedFrom.get(cuts) ?? null;
+  if (!start) return merged;
+  // Only a cut lowers a start. If its entry is lost, what was archived below the start since then shows it.
+  const isBelowAfterCut = (row: FoundRow): boolean =>
+    row.cuts > log.cuts && row.lastOffset < start.offset && row.committedAtMs > start.atMs;
+  const offset =
+    (cuts > log.cuts ? found.rowsOf(id).find(isBelowAfterCut)?.baseOffset : null) ?? start.offset;
+  return merged !== null && merged > offset ? merged : offset;
+}
+
+function asideOf(
+  { evidence }: Workshop,
+  id: ArchivedPartition,
+  cuts: number,
+  start: LogEvidence['start'],
+): LogEvidence {
+  const topicName = asideName(id, cuts + 1);
+  const known = evidence.logs
+    .values()
+    .find((log) => log.setAsideFrom === id.topicId && log.id?.topicName === topicName);
+  const aside = evidence.named({ ...id, topicName, topicId: known?.id?.topicId ?? randomUUID() });
+  return known ?? Object.assign(aside, { setAsideFrom: id.topicId, cuts, start });
+}
+
+/** The log's rows in order, with overlaps. Those that a cut took out go to their set-aside topic instead. */
+async function* rowsAfterCuts(
+  workshop: Workshop,
+  id: ArchivedPartition,
+  log: LogEvidence,
+  { cuts, start }: Readonly<{ cuts: number; start: bigint | null }>,
+): AsyncGenerator<FoundRow> {
+  const { bucket, found } = workshop;
+  const limits = new Map<number, bigint>();
+  let limit = start !== null && start < (log.start?.offset ?? 0n) ? start : NO_END;
+  for (let before = cuts - 1; before >= (log.base?.cuts ?? 0); before--) {
+    const cutAt =
+      log.cutAt.get(before) ??
+      (log.generations.has(before) ? await partingOffset(bucket, found, id, before) : null);
+    limit = smaller(limit, cutAt ?? NO_END);
+    limits.set(before, limit);
+  }
+  const asides = new Map<number, LogEvidence>();
+  for (const row of found.rowsOf(id)) {
+    const end = limits.get(row.cuts) ?? NO_END;
+    if (row.lastOffset < end) {
+      yield row;
+      continue;
+    }
+    const isAcross = row.baseOffset < end;
+    const head = isAcross ? await partOf(bucket, row, ({ lastOffset }) => lastOffset < end) : null;
+    const tail = isAcross ? await partOf(bucket, row, ({ lastOffset }) => lastOffset >= end) : row;
+    const laterStart = log.start && log.start.offset > end ? log.start : null;
+    const aside = asides.getOrInsertComputed(row.cuts, () => asideOf(workshop, id, row.cuts, laterStart));
+    aside.openedAtMs = Math.min(aside.openedAtMs, row.committedAtMs);
+    if (tail && aside.id) found.add({ ...tail, topicId: aside.id.topicId, cuts: aside.cuts });
+    if (head) yield head;
+  }
+}
+
+/** By this the archiver tells whether the broker still has the same log. */
+async function lastBatchIn(bucket: Bucket, row: FoundRow): Promise<LastBatch | null> {
+  try {
+    const batch = batchesIn(await readRow(bucket, row)).at(-1);
+    return batch ? identify(batch) : null;
+  } catch (error) {
+    if (error instanceof DamageError) return null; // `verify` names it.
+    throw error;
+  }
+}
+
+/** Keeps one row for each offset. Offsets that no row holds become a gap. `null` if there is no archive to show. */
+export async function rebuildLog(workshop: Workshop, log: LogEvidence): Promise<ArchiveState | null> {
+  const { bucket, evidence, found, kept, wasteful } = workshop;
+  const { id, base, setAsideFrom } = log;
+  if (!id) return null;
+  if ([id.topicId, setAsideFrom].some((topicId) => evidence.deletedTopicIds.has(topicId ?? ''))) {
+    for (const { objectKey } of found.rowsOf(id)) wasteful.add(objectKey);
+    return null;
+  }
+  const cuts = Math.max(log.cuts, ...log.generations);
+  let start = startOf(workshop, id, log, cuts);
+  let last: FoundRow | null = null;
+  const gaps: Gap[] = [];
+  const addGap = (startOffset: bigint, endOffset: bigint): void => {
+    const wasAccepted = (gap: Gap): boolean =>
+      gap.accepted && gap.startOffset <= startOffset && endOffset <= gap.endOffset;
+    if (startOffset < endOffset) {
+      gaps.push({ startOffset, endOffset, accepted: setAsideFrom !== null || log.gaps.some(wasAccepted) });
+    }
+  };
+  for await (const whole of rowsAfterCuts(workshop, id, log, { cuts, start })) {
+    start ??= whole.baseOffset;
+    const next: bigint = last ? last.lastOffset + 1n : start;
+    if (whole.baseOffset < next) wasteful.add(whole.objectKey);
+    if (whole.lastOffset < next) continue;
+    const row: FoundRow | null =
+      last && whole.baseOffset < next
+        ? await partOf(bucket, whole, ({ baseOffset }) => baseOffset >= next)
+        : whole;
+    if (!row) continue;
+    addGap(next, row.baseOffset);
+    kept.add(row);
+    last = row;
+  }
+  if (start === null || (setAsideFrom !== null && !last)) return null;
+  const nextOffset = last ? last.lastOffset + 1n : start;
+  if (cuts === log.cuts) addGap(nextOffset, log.end);
+  const endsAsBefore = base?.nextOffset === nextOffset && base.cuts === cuts;
+  return {
+    ...{ ...id, logStartOffset: start, nextOffset, gaps, cuts, setAsideFrom },
+    lastBatch: endsAsBefore ? base.lastBatch : last && (await lastBatchIn(bucket, last)),
+    acceptedUntilOffset: cuts === log.cuts ? log.acceptedUntilOffset : 0n,
+    withheld: evidence.withheld.get(id.topicId) ?? base?.withheld ?? false,
+    openedAtMs: log.openedAtMs,
+  };
+}

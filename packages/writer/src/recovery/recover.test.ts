@@ -1,0 +1,140 @@
+import { acceptance, deleteArchive, editArchives, trimArchive } from '../archive/edits.js';
+import { loadArchive, reindex } from '../bucket/load-archive.js';
+import { openJournal } from '../bucket/open-journal.js';
+import { Fuse, MERGE_AFTER_MS, startModelArchiver } from '../testing/model-archiver.js';
+import { type ModelBench, openModelBench } from '../testing/model-bench.js';
+import { openWorkbench, type Workbench } from '../testing/workbench.js';
+import { verifyArchive } from '../upkeep/verify.js';
+
+let bench: ModelBench;
+let other: Workbench;
+
+beforeEach(async () => {
+  bench = await openModelBench();
+  other = await openWorkbench(bench.clock, { store: bench.store });
+  for (let n = 0; n < 3; n++) await bench.archiveOne();
+});
+afterEach(() => Promise.all([bench.close(), other.close()]));
+
+function lose(...keys: string[]) {
+  for (const key of keys) bench.store.objects.delete(key);
+}
+const loseHistory = () => lose(...['journal', 'checkpoints', 'pages'].flatMap(bench.keysIn));
+
+async function contentsOf({ index, rowsOf }: Workbench) {
+  const contents = {};
+  for (const archive of await index.archives.list()) {
+    const { topicName, logStartOffset, nextOffset, gaps, cuts } = archive;
+    const bytes = Buffer.concat((await rowsOf(archive)).map((row) => row.bytes));
+    contents[topicName] = { logStartOffset, nextOffset, gaps, cuts, bytes };
+  }
+  return contents;
+}
+
+async function recovered(into: Workbench = other) {
+  const onRecovery = jest.fn();
+  await reindex(into, { onRecovery });
+  const onFlaw = jest.fn();
+  await verifyArchive(await openJournal(into), { checksums: true, onFlaw });
+  expect(onFlaw.mock.calls).toEqual([]);
+  return onRecovery.mock.calls[0]?.[0];
+}
+
+async function diverge() {
+  bench.broker.lose(0, 2, true);
+  bench.broker.produce(0, 5, 1n);
+  for (let round = 0; round < 4; round++) await bench.clock.advance(6000).then(bench.catchUp);
+}
+
+async function merge() {
+  await bench.clock.advance(MERGE_AFTER_MS);
+  while (await bench.merge());
+}
+
+async function overlap() {
+  const slow = await startModelArchiver({ ...bench, batchesPerFetch: () => 100 }, new Fuse(), 'wait');
+  await slow.refresh();
+  await bench.archiveOne();
+  bench.broker.produce(0, 10, 1n);
+  await slow.fetch();
+  await slow.flush();
+}
+
+describe.each([
+  ['all history', loseHistory],
+  ['the journal', () => lose(...bench.keysIn('journal'))],
+  ['one entry', () => lose(bench.keysIn('journal')[1])],
+])('with %s gone', (_, damage) => {
+  it.each([
+    ['plain objects', []],
+    ['a merge whose sources are still there', [merge]],
+    ['two archivers’ overlapping objects', [overlap]],
+    ['a divergence', [diverge]],
+    ['a divergence inside a merged row', [merge, diverge]],
+    ['a merge after a divergence', [diverge, merge]],
+  ])('recovers %s, and says what is unknown', async (_, steps) => {
+    for (const step of steps) await step();
+    damage();
+    await expect(loadArchive(other)).rejects.toThrow('run hedgerow reindex');
+    expect(await recovered()).toMatchObject({ firstLostEntry: expect.any(Number), damagedKeys: [] });
+    expect(await contentsOf(other)).toEqual(await contentsOf(bench));
+    expect((await other.index.archives.list([bench.log]))[0].lastBatch).toEqual(
+      (await bench.archive()).lastBatch,
+    );
+    expect(await recovered()).toBeUndefined();
+  });
+});
+
+it('keeps the trims, accepted gaps and deletions that entries after a hole record', async () => {
+  await trimArchive(bench.journal, bench.log, 15n);
+  bench.broker.produce(0, 10, 1n);
+  bench.broker.logs[0].start = 40n;
+  await bench.archiveOne();
+  await bench.catchUp();
+  await editArchives(bench.journal, [bench.log], (archive) => acceptance(archive));
+  lose(bench.keysIn('journal')[1]);
+  await recovered();
+  expect(await contentsOf(other)).toEqual(await contentsOf(bench));
+
+  await deleteArchive(await openJournal(other), bench.log.topicId);
+  lose(...bench.keysIn('checkpoints'));
+  await recovered(bench);
+  expect(await contentsOf(bench)).toEqual({});
+});
+
+it('keeps a trim that only the index still shows, and lets its archiver go on', async () => {
+  await trimArchive(bench.journal, bench.log, 15n);
+  await bench.archiveOne();
+  lose(bench.keysIn('journal').at(-2));
+  expect(await recovered(bench)).toMatchObject({ firstLostEntry: null });
+  await bench.archiveOne();
+  await reindex(other);
+  expect((await contentsOf(other)).orders).toMatchObject({ logStartOffset: 15n, nextOffset: 50n, gaps: [] });
+});
+
+it('keeps a trim that a merged object shows', async () => {
+  await trimArchive(bench.journal, bench.log, 15n);
+  await merge();
+  loseHistory();
+  await recovered();
+  expect(await contentsOf(other)).toEqual(await contentsOf(bench));
+});
+
+it.each([0, 500])('makes a gap of an object that has become %i zeros, and names it', async (size) => {
+  const [, { objectKey }] = await bench.rowsOf(bench.log);
+  bench.store.objects.set(objectKey, Buffer.alloc(size));
+  loseHistory();
+  expect(await recovered()).toMatchObject({ damagedKeys: [objectKey] });
+  expect((await contentsOf(other)).orders.gaps).toEqual([
+    { startOffset: 10n, endOffset: 20n, accepted: false },
+  ]);
+});
+
+it('stops a writer on the old history, and can be run again after an interruption', async () => {
+  lose(bench.keysIn('journal')[1]);
+  const onRecovery = () => Promise.reject(new Error('interrupted'));
+  await expect(reindex(other, { onRecovery })).rejects.toThrow('interrupted');
+  await expect(trimArchive(bench.journal, bench.log, 5n)).rejects.toThrow('Run hedgerow reindex');
+  await recovered();
+  expect(await contentsOf(other)).toEqual(await contentsOf(bench));
+});
