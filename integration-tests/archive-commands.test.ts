@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadConfig } from '@hedgerow/config';
 import { ErrorCode } from '@hedgerow/protocol';
@@ -21,6 +21,7 @@ import { runHistory } from '../packages/writer/src/testing/archive-model.js';
 
 import { ArchiveSite, inDatabase } from './support/archive-site.js';
 import { FIRST_TIME_MS } from './support/records.js';
+import { runbook } from './support/runbook.js';
 import { withWireClient } from './support/wire-client.js';
 
 const OUT_OF_RANGE = { errorCode: ErrorCode.OFFSET_OUT_OF_RANGE };
@@ -143,9 +144,13 @@ describeWith(
             failure(/object is missing[\s\S]*Entry 2 .* is missing/),
           );
           // A rebuild that stopped at the hole would look complete, and bring the trimmed records back.
-          expect(await site.run(['reindex'])).toMatchObject({
-            code: 1,
-            stderr: expect.stringContaining('Entry 2'),
+          const empty = inDatabase(await postgres.createDatabase());
+          expect(await site.run(['reindex'], empty)).toMatchObject(
+            failure(/from entry 2 on, cannot be known.*\n.*no object holds, in: damaged/),
+          );
+          expect((await site.status(empty)).topics[0].partitions[0]).toMatchObject({
+            startOffset: '20',
+            gaps: [{ startOffset: '20', endOffset: '40', accepted: false }],
           });
         }),
       180_000,
@@ -202,9 +207,13 @@ describeWith(
             await site.expireAtBroker(80);
             const whole = [...site.values(15, 40), ...site.values(60, 80)];
 
-            const reader = await site.start('serve');
-            expect(await site.read(reader, 15, 80)).toEqual(whole);
-            expect(await site.read(oldReader, 15, 80)).toEqual(whole);
+            // The runbook keeps a copy of the index. Against its advice, a reader may be upgraded first.
+            const wayBack = { ...NEW_KEYS, 'reader.data.dir': join(tempDir('way-back'), 'data') };
+            if (kind === 'SQLite') {
+              cpSync(String(site.properties['reader.data.dir']), wayBack['reader.data.dir'], {
+                recursive: true,
+              });
+            } else expect(await site.read(await site.start('serve'), 15, 80)).toEqual(whole);
             const noStore = Object.fromEntries(
               Object.keys(stores.s3.properties).map((key) => [key, undefined]),
             );
@@ -215,8 +224,16 @@ describeWith(
             const archiver = await site.start('archive', { 'reader.archive.merge.after.ms': -1 });
             await site.produce(80, 90);
             await site.untilArchived(90);
-            await site.succeed(['verify', '--checksums']);
+            const [verify] = runbook('Upgrade from 0.1.0');
+            expect(await site.type([...verify, '--checksums'])).toContain('no problem');
+            expect(
+              await withWireClient(oldReader.address, (client) => client.deleteRecords(site.topic, 20)),
+            ).toMatchObject({ errorCode: ErrorCode.KAFKA_STORAGE_ERROR });
+            expect(await site.read(oldReader, 15, 80)).toEqual(whole);
             await archiver.stop();
+            if (kind === 'SQLite') {
+              expect(await site.read(await site.start('serve', wayBack, release), 15, 80)).toEqual(whole);
+            }
             const rebuilt = { ...(await indexFor()), 'reader.data.dir': join(tempDir('rebuilt'), 'data') };
             await site.succeed(['reindex'], rebuilt);
             await site.start('archive', { ...rebuilt, 'reader.archive.merge.after.ms': 1 });

@@ -5,10 +5,12 @@ import { baseOffset, ErrorCode, forEachBatch } from '@hedgerow/protocol';
 import {
   describeWith,
   eventually,
+  freePortBlock,
   type KafkaCluster,
   type Minio,
   type Postgres,
   type Properties,
+  runKafkaTool,
   startKafka,
   startMinio,
   startPostgres,
@@ -18,10 +20,12 @@ import { startSlowStore } from '@hedgerow/testkit/slow-store';
 import { ConfigResourceTypes } from 'kafkajs';
 import { ArchiveSite, inDatabase } from './support/archive-site.js';
 import { kafkaAt, PRODUCER } from './support/kafkajs.js';
+import { runbook } from './support/runbook.js';
 import { withWireClient } from './support/wire-client.js';
 
 const WAITS = { errorCode: ErrorCode.KAFKA_STORAGE_ERROR, values: [] };
 const OUT_OF_RANGE = { errorCode: ErrorCode.OFFSET_OUT_OF_RANGE };
+const FREE_HTTP = { 'reader.http.listener': '127.0.0.1:0', 'reader.archive.http.listener': '127.0.0.1:0' };
 const refusal = (pattern: RegExp) => ({ code: 1, stderr: expect.stringMatching(pattern) });
 
 describeWith(
@@ -78,13 +82,55 @@ describeWith(
           expect(findings).toContainEqual(expect.objectContaining({ subject: 'archive', status: 'failed' }));
         }
 
-        await site.succeed(['reindex'], empty);
+        for (const line of runbook('The index is lost')) await site.type(line, empty);
         expect(await site.read(reader, 0, 40)).toEqual(site.values(0, 40));
         await site.start('archive', {
           ...elsewhere(),
           'inkless.object.key.prefix': 'second',
           'reader.archive.group.id': 'second',
         });
+      },
+    );
+
+    scenario(
+      'is adopted as the runbook says, beside another cluster’s topic of the same name',
+      'twin',
+      async (site) => {
+        const own = { 'kafka-1:9092': kafka.bootstrap, orders: 'twin' };
+        const [check, archive, serve, status, verify, [, ...configs]] = runbook(
+          "Adopt, and shorten the broker's retention",
+          own,
+        );
+        await site.produce(0, 20);
+        await site.type(check, {
+          'reader.listeners': `PLAINTEXT://127.0.0.1:${await freePortBlock()}`,
+          ...FREE_HTTP,
+        });
+        const [archiver, reader, west] = await Promise.all([
+          site.type(archive),
+          site.type(serve),
+          site.start('dev', { ...elsewhere(), ...noStore(), 'reader.bootstrap.servers': undefined }),
+        ]);
+        await site.untilArchived(20);
+        for (const line of [status, verify]) await site.type(line);
+        expect(await runKafkaTool('kafka.admin.ConfigCommand', ...configs)).toContain('Completed updating');
+        await site.expireAtBroker(20);
+        expect(await site.read(reader, 0, 20)).toEqual(site.values(0, 20));
+        await archiver.stop();
+
+        // The other cluster's archiver shares the index and the store, and keeps nothing.
+        await withWireClient(west.address, (client) => client.createTopic('twin'));
+        await site.produce(0, 30, { source: 'west', address: west.address });
+        await site.start('archive', {
+          'reader.bootstrap.servers': west.address,
+          'reader.archive.retention.ms': 1,
+          'inkless.retention.enforcement.interval.ms': 100,
+        });
+        await eventually(async () => {
+          const starts = (await site.status()).topics.map(({ partitions: [first] }) => first?.startOffset);
+          expect(starts.sort()).toEqual(['0', '30']);
+        }, 60_000);
+        expect(await site.read(reader, 0, 20)).toEqual(site.values(0, 20));
       },
     );
 
@@ -181,7 +227,7 @@ describeWith(
         return answer.values.length > 0 || answer.errorCode === WAITS.errorCode;
       });
       expect(await site.fetch(reader, 10)).toMatchObject(WAITS);
-      expect(reader.stderr()).toContain('restored from a backup');
+      await eventually(() => expect(reader.stderr()).toContain('restored from a backup'));
       await site.status();
       expect(await site.read(reader, 20, 30)).toEqual(site.values(20, 30));
       expect(await site.fetch(reader, 10)).toMatchObject(OUT_OF_RANGE);
@@ -273,7 +319,7 @@ describeWith(
     });
 
     scenario(
-      'merges a quiet topic’s objects under a reader, and reads them in one GET',
+      'merges a quiet topic’s objects under a reader and a replay, and reads them in one GET',
       'quiet',
       async (site) => {
         const store = await startSlowStore({ upstream: minio });
@@ -287,7 +333,11 @@ describeWith(
           await first.stop();
           await site.expireAtBroker(600);
           expect((await site.status()).topics[0].objects).toBe(60);
-          const midway = await site.start('serve', { 'reader.read.ahead.max.bytes': 0 });
+          const unhurried = { 'reader.read.ahead.max.bytes': 0 };
+          const [midway, replay] = await Promise.all([
+            site.start('serve', unhurried),
+            site.start('replay', unhurried),
+          ]);
           const { offsets } = await site.fetch(midway, 0);
 
           const cleaning = {
@@ -299,6 +349,11 @@ describeWith(
           expect(await site.read(midway, offsets.length / 2, 600)).toEqual(
             site.values(offsets.length / 2, 600),
           );
+          // Replay's index is from before the merge, and the objects that it named are going.
+          const index = new DatabaseSync(join(String(site.properties['reader.data.dir']), 'index.sqlite'));
+          const files = index.prepare('SELECT count(*) AS count FROM files');
+          await eventually(() => files.get().count === 1, 60_000).finally(() => index.close());
+          expect(await site.read(replay, 0, 600)).toEqual(site.values(0, 600));
           const fresh = await site.start('serve', store.properties);
           await store.resetCounters();
           expect(await site.read(fresh, 0, 600)).toEqual(site.values(0, 600));

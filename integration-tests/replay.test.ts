@@ -14,6 +14,7 @@ import {
   startKafka,
   tempDir,
 } from '@hedgerow/testkit/services';
+import { runbook } from './support/runbook.js';
 import { EARLIEST, LATEST, WireClient, withWireClient } from './support/wire-client.js';
 
 const BASICS = { clock: systemClock, logger: silentLogger };
@@ -120,6 +121,12 @@ describeWith(['kafka', 'kafkajs', 'kcat', 'java'], 'replay, once the cluster and
       if (client !== 'kcat') expect(await read(client, 'orders', 2, options)).toBe('cd');
     },
   );
+
+  it('is read as the runbook says', async () => {
+    const [start, [, ...kcat]] = runbook('The cluster is lost', { '127.0.0.1:9192': replay.address });
+    expect(start).toEqual(['hedgerow', 'replay', 'hedgerow.properties']);
+    expect(await runKcat(kcat)).toMatchObject({ code: 0, stdout: 'a\nb\nc\nd\n' });
+  });
 
   it('holds consumers at a gap that nobody has accepted, and says how to pass it', async () => {
     expect(replay.stdout()).toMatch(/nobody has accepted: gappy\. .*reader.archive.gaps=skip/);

@@ -69,6 +69,11 @@ export class ArchiveSite {
     return stdout;
   }
 
+  /** Does what a line of a runbook says, with this site's file. */
+  type([, command, , ...options]: readonly string[], more?: Properties) {
+    return options.at(-1) === '&' ? this.start(command, more) : this.succeed([command, ...options], more);
+  }
+
   async status(more?: Properties) {
     return JSON.parse((await this.run(['status', '--json'], more)).stdout);
   }
