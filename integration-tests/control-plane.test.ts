@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { openBatchIndex, openOwnIndex } from '@hedgerow/control-plane';
+import { openBatchIndex, openOwnIndex, RewindGuard } from '@hedgerow/control-plane';
 import { silentLogger, systemClock } from '@hedgerow/runtime';
 import { ManualClock } from '@hedgerow/testkit/fakes';
 import { InklessStandIn } from '@hedgerow/testkit/inkless';
@@ -136,6 +136,34 @@ describe('our own tables on PostgreSQL', () => {
     expect(await index.readLogs([{ topicId, partition: 0 }])).toMatchObject([{ highWatermark: 0n }]);
     await replica.resumeReplay();
     await untilSaid('index from its replica');
+  });
+
+  it('answer no kind of lookup while their journal position has gone back', async () => {
+    const database = await postgres.createDatabase();
+    const guard = new RewindGuard(async (wentBack) =>
+      wentBack ? { is: 'behind', reason: 'restored' } : { is: 'current' },
+    );
+    const index = await openBatchIndex(settings('hedgerow', server(database.jdbcUrl)), {
+      ...dependencies,
+      guard,
+    });
+    toClose.push(index);
+    const many = Array.from({ length: 300 }, (_, partition) => ({ topicId: randomUUID(), partition }));
+    const lookups = [
+      () => index.findBatches(all(many[0])),
+      () => index.readLogs([many[0]]),
+      () => index.readLogs(many),
+      () => index.confirmLogs([many[0]]),
+      () => index.archivedTopics(),
+    ];
+    const moveTo = (position) =>
+      database.query('UPDATE hedgerow_index SET journal_position = $1', [position]);
+    for (const [n, lookup] of lookups.entries()) {
+      await moveTo(10 * n + 5);
+      await lookup();
+      await moveTo(10 * n + 4);
+      await expect(lookup()).rejects.toThrow('restored');
+    }
   });
 
   it('leave another application’s tables alone', async () => {
