@@ -76,20 +76,7 @@ export class ClientConnection {
   /** Resolves once the connection has closed and all that it held is free. */
   async serve(): Promise<void> {
     try {
-      while (this.#isOpen) {
-        const sasl = this.#client?.sasl;
-        const request = await this.#requests.next({
-          bareToken: sasl?.expectsBareToken ?? false,
-          loggedIn: !this.options.brokerUsesSasl || (sasl?.loggedIn ?? false),
-        });
-        if (!request) break;
-        try {
-          if (this.#isOpen) await this.#take(request);
-        } finally {
-          request.release();
-        }
-        this.#activeAt = this.options.server.clock.now();
-      }
+      while (this.#isOpen && (await this.#takeNext()));
     } catch (error) {
       // A request that was cut short by `finish` must not cost the earlier ones their replies.
       if (this.#state !== 'finishing') this.#hangUp(error);
@@ -148,6 +135,23 @@ export class ClientConnection {
 
   get #isOpen(): boolean {
     return this.#state === 'open';
+  }
+
+  /** Says whether there was one. Apart from the loop, which would keep the last request while the client idles. */
+  async #takeNext(): Promise<boolean> {
+    const sasl = this.#client?.sasl;
+    const request = await this.#requests.next({
+      bareToken: sasl?.expectsBareToken ?? false,
+      loggedIn: !this.options.brokerUsesSasl || (sasl?.loggedIn ?? false),
+    });
+    if (!request) return false;
+    try {
+      if (this.#isOpen) await this.#take(request);
+    } finally {
+      request.release();
+    }
+    this.#activeAt = this.options.server.clock.now();
+    return true;
   }
 
   #turnOf(route: Route | null): Promise<void> | undefined {

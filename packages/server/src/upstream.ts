@@ -19,6 +19,7 @@ import { HangUp } from './hang-up.js';
 export const OWN_REQUEST_TIMEOUT_MS = 20_000;
 
 const NOTHING = [Buffer.alloc(0)];
+const ignore = (): void => {};
 
 function brokerFailure(error: unknown): never {
   throw new HangUp('broker', reasonOf(error));
@@ -57,7 +58,7 @@ export class Upstream {
   async settled(): Promise<void> {
     for (let last = this.#lastOwnRequest; last; last = this.#lastOwnRequest) {
       this.#lastOwnRequest = null;
-      await last.catch(() => {});
+      await last;
       await new Promise((resolve) => setImmediate(resolve));
     }
   }
@@ -77,7 +78,7 @@ export class Upstream {
     this.#correlationId = (this.#correlationId + 1) & 0x7fffffff;
     const header = { apiVersion, correlationId: this.#correlationId, clientId: this.clientId };
     const exchange = this.#exchange(encodeRequest(api, header, body), timeoutMs, reserve);
-    this.#lastOwnRequest = exchange;
+    this.#lastOwnRequest = exchange.then(ignore, ignore); // Not the reply itself, which it would keep in memory.
     const reply = await exchange;
     return { frame: reply.frame, release: reply.release, body: decodeReply(api, apiVersion, reply) };
   }

@@ -1,5 +1,7 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { MemoryBudget } from '@hedgerow/runtime';
 import { ManualClock, settle } from '@hedgerow/testkit/fakes';
 import {
@@ -114,4 +116,13 @@ it('flushes what was sent before it ends', async () => {
   expect(await next()).toHaveLength(4 << 20);
   await Promise.all([sent, ended]);
   expect(clock.pendingTimers).toBe(0);
+});
+
+it('keeps nothing of its last reply while it idles', async () => {
+  const { answer, ask } = await open();
+  const [frame] = await Promise.all([ask().then((reply) => new WeakRef(reply.frame)), answer(50_000)]);
+  await settle();
+  setFlagsFromString('--expose-gc');
+  runInNewContext('gc')();
+  expect(frame.deref()).toBeUndefined();
 });

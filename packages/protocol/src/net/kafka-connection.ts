@@ -146,33 +146,38 @@ export class KafkaConnection {
   }
 
   async #receive(frames: FrameReader): Promise<never> {
-    const { maxResponseBytes = DEFAULT_MAX_RESPONSE_BYTES } = this.#options;
     for (;;) {
       const size = await frames.nextSize();
       if (size === null) throw new Error('The broker closed the connection');
-      if (size > maxResponseBytes) {
-        throw new ProtocolError(
-          `The broker's response of ${size} bytes is over the limit of ${maxResponseBytes}`,
-        );
+      await this.#receiveReply(frames, size);
+    }
+  }
+
+  /** Apart from the loop, whose variables would keep the last reply in memory for as long as the connection idles. */
+  async #receiveReply(frames: FrameReader, size: number): Promise<void> {
+    const { maxResponseBytes = DEFAULT_MAX_RESPONSE_BYTES } = this.#options;
+    if (size > maxResponseBytes) {
+      throw new ProtocolError(
+        `The broker's response of ${size} bytes is over the limit of ${maxResponseBytes}`,
+      );
+    }
+    const exchange = this.#exchanges[0];
+    if (!exchange) throw new ProtocolError('The broker sent a response to no request');
+    const { reserve, correlationId } = exchange;
+    const release =
+      reserve && size > UNBUDGETED_BYTES ? await this.#reserve(reserve, size) : nothingToRelease;
+    try {
+      const frame = await frames.read(size);
+      this.#closing.signal.throwIfAborted();
+      if (size < 4 || frame.readInt32BE(0) !== correlationId) {
+        throw new ProtocolError(`The broker's response does not carry correlation id ${correlationId}`);
       }
-      const exchange = this.#exchanges[0];
-      if (!exchange) throw new ProtocolError('The broker sent a response to no request');
-      const { reserve, correlationId } = exchange;
-      const release =
-        reserve && size > UNBUDGETED_BYTES ? await this.#reserve(reserve, size) : nothingToRelease;
-      try {
-        const frame = await frames.read(size);
-        this.#closing.signal.throwIfAborted();
-        if (size < 4 || frame.readInt32BE(0) !== correlationId) {
-          throw new ProtocolError(`The broker's response does not carry correlation id ${correlationId}`);
-        }
-        this.#exchanges.shift();
-        this.#startDeadline();
-        exchange.resolve({ frame, release });
-      } catch (error) {
-        release();
-        throw error;
-      }
+      this.#exchanges.shift();
+      this.#startDeadline();
+      exchange.resolve({ frame, release });
+    } catch (error) {
+      release();
+      throw error;
     }
   }
 
