@@ -599,7 +599,9 @@ describe('connections', () => {
       expect(await sessionOf(query)).toEqual([true, '/CN=client']);
     }
     for (const mode of ['verify-ca', 'verify-full']) {
-      await expect(sessionOf(`sslmode=${mode}&sslrootcert=${stranger.caFile}`)).rejects.toThrow(
+      // The keystore's chain holds the server's authority, which must not make it trusted.
+      const keystore = `sslkey=${client.pkcs12File}&sslpassword=${password}`;
+      await expect(sessionOf(`sslmode=${mode}&sslrootcert=${stranger.caFile}&${keystore}`)).rejects.toThrow(
         /certificate/,
       );
     }

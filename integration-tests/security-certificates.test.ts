@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { type AddressInfo, connect } from 'node:net';
 import { createServer, type Server, type TLSSocket } from 'node:tls';
-import { tlsConnectOptions } from '@hedgerow/config';
+import { pkcs12Identity, tlsConnectOptions } from '@hedgerow/config';
 import { ApiVersions } from '@hedgerow/protocol';
 import {
   type Certificates,
@@ -157,8 +157,7 @@ describe('the authority in a PKCS12 keystore’s own chain', () => {
 
   it('is not trusted for brokers', async () => {
     const material = {
-      pfx: readFileSync(brokers.client.pkcs12File),
-      passphrase: brokers.password,
+      ...pkcs12Identity(readFileSync(brokers.client.pkcs12File), brokers.password),
       ca: [clients.ca],
     };
     const dial = async ({ key, cert }: Identity) => {
@@ -170,6 +169,6 @@ describe('the authority in a PKCS12 keystore’s own chain', () => {
         .finally(() => server.close());
     };
     await dial(clients.server);
-    await expect(dial(brokers.server)).rejects.toThrow(/truststore/);
+    await expect(dial(brokers.server)).rejects.toThrow(/certificate/);
   });
 });

@@ -10,6 +10,6 @@ if (modifiedAt('node_modules/.package-lock.json') < modifiedAt('package-lock.jso
   run('npm', 'ci', '--ignore-scripts', '--no-audit', '--no-fund', '--no-update-notifier', '--loglevel=error');
 }
 // npm's scripts find this link first, so they run on the required Node whatever the machine has.
-if (Number.parseInt(process.versions.node, 10) < 26)
+if (process.versions.node.localeCompare('26.10', 'en', { numeric: true }) < 0)
   run('node_modules/.bin/tsx', 'tools/testkit/src/setup/link-node.ts');
 run('node_modules/.bin/turbo', 'run', 'build', '--output-logs=errors-only');

@@ -1,17 +1,14 @@
 import { isIP } from 'node:net';
-import { type ConnectionOptions, checkServerIdentity, type DetailedPeerCertificate } from 'node:tls';
+import type { ConnectionOptions } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import type { BrokerSettings, ClientTls, TlsMaterial } from './settings.js';
-import { outsideTruststore } from './truststore-check.js';
 
 /** For `tls.connect`, to a server whose certificate should name `host`. */
 export function tlsConnectOptions({ material, verifyHostname }: ClientTls, host: string): ConnectionOptions {
   return {
     ...material,
     ...(!isIP(host) && { servername: host }),
-    checkServerIdentity: (name, peer) =>
-      outsideTruststore(material, peer as DetailedPeerCertificate) ??
-      (verifyHostname ? checkServerIdentity(name, peer) : undefined),
+    ...(!verifyHostname && { checkServerIdentity: (): undefined => undefined }),
   };
 }
 

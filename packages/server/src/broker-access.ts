@@ -97,10 +97,8 @@ export class BrokerAccess {
   ): never {
     const reason = reasonOf(error);
     if (CERTIFICATE_ALERT.test(reason)) {
-      const { cert, pfx } = this.settings.tls?.material ?? {};
-      const shown = this.#authority
-        ? 'reader.identity.ca.*'
-        : (cert || pfx) && 'reader.broker.ssl.keystore.*';
+      const { cert } = this.settings.tls?.material ?? {};
+      const shown = this.#authority ? 'reader.identity.ca.*' : cert && 'reader.broker.ssl.keystore.*';
       throw new Error(
         shown
           ? `The broker does not trust the client certificate from ${shown}`

@@ -7,7 +7,7 @@ import {
   type TlsOptions,
   Server as TlsServer,
 } from 'node:tls';
-import { type ListenerSettings, outsideTruststore } from '@hedgerow/config';
+import type { ListenerSettings } from '@hedgerow/config';
 import { type Clock, type Logger, reasonOf, throttled } from '@hedgerow/runtime';
 
 /** `reason` completes the log line of a client that is refused. */
@@ -109,10 +109,7 @@ export class Listeners {
     return createTlsServer(this.#tlsOptions(), (socket) => {
       socket.disableRenegotiation();
       // As at a broker, a certificate that is only requested must still be a trusted one.
-      const peer = socket.getPeerCertificate(true);
-      const objection = peer?.raw && outsideTruststore(this.settings.tls?.material ?? {}, peer);
-      if (!socket.authorized && peer?.raw) refuseCertificate(socket);
-      else if (objection) this.refuse(socket, 'certificate', objection.message);
+      if (!socket.authorized && socket.getPeerCertificate()?.raw) refuseCertificate(socket);
       else accept(socket);
     }).on('tlsClientError', (error: NodeJS.ErrnoException, socket) => {
       if (socket.authorizationError) refuseCertificate(socket);
@@ -143,14 +140,12 @@ export class Listeners {
 
   #tlsOptions(): TlsOptions {
     const { material, clientAuth = 'none' } = this.settings.tls ?? {};
-    // A resumed session does not show the client's chain again.
-    const resumes = this.options.resumesSessions && !(material?.pfx && clientAuth !== 'none');
     return {
       ...material,
       requestCert: clientAuth !== 'none',
       rejectUnauthorized: clientAuth === 'required',
       handshakeTimeout: this.options.handshakeTimeoutMs,
-      ...(!resumes && { secureOptions: constants.SSL_OP_NO_TICKET }),
+      ...(!this.options.resumesSessions && { secureOptions: constants.SSL_OP_NO_TICKET }),
     };
   }
 }

@@ -2,6 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
 import { reasonOf } from '@hedgerow/runtime';
 import { isKey, type Key } from '../keys/table.js';
+import { pkcs12Identity } from '../pkcs12.js';
 import { InvalidValue } from '../problems.js';
 import { readSmallFile } from '../properties.js';
 import type { BrokerSettings, TlsMaterial } from '../settings.js';
@@ -79,13 +80,17 @@ function identity(values: Values, prefix: Prefix): TlsMaterial | undefined {
   if (values.findings.problems.length > problemsBefore) return undefined;
 
   return values.attempt(blamed, () => {
-    if (!location) return checked(pemIdentity(inline.join('\n'), keyPassword), prefix);
+    const fromPem = (pem: string): TlsMaterial => {
+      const material = pemIdentity(pem, keyPassword);
+      return checked(() => material, `${prefix}key.password`);
+    };
+    if (!location) return fromPem(inline.join('\n'));
     if (inline.some(Boolean))
       throw new InvalidValue('is set along with an inline key or chain: keep one form');
     const bytes = readSmallFile(location);
     if (JKS_MAGIC.test(bytes.toString('hex', 0, 4))) throw new InvalidValue(KEYSTORE_REMEDY);
-    if (bytes.includes('-----BEGIN')) return checked(pemIdentity(bytes.toString(), keyPassword), prefix);
-    return checked({ pfx: bytes, passphrase: storePassword ?? keyPassword }, prefix);
+    if (bytes.includes('-----BEGIN')) return fromPem(bytes.toString());
+    return checked(() => pkcs12Identity(bytes, storePassword ?? keyPassword), `${prefix}keystore.password`);
   });
 }
 
@@ -97,17 +102,18 @@ function pemIdentity(pem: string, passphrase: string | undefined): TlsMaterial {
   return { key, cert: chain.join(''), passphrase };
 }
 
-function checked(material: TlsMaterial, prefix: Prefix): TlsMaterial {
+function checked(load: () => TlsMaterial, passwordKey: string): TlsMaterial {
   try {
+    const material = load();
     createSecureContext(material);
     return material;
   } catch (error) {
     const reason = reasonOf(error);
     const remedy = /mismatch/.test(reason)
       ? 'The first certificate must be the one for this key'
-      : /unsupported pkcs12/i.test(reason)
+      : /unsupported algorithm/.test(reason)
         ? 'Its ciphers are obsolete: export it again with a current keytool or openssl'
-        : `Check the keystore and ${prefix}${material.pfx ? 'keystore' : 'key'}.password`;
+        : `Check the keystore and ${passwordKey}`;
     throw new InvalidValue(`cannot be loaded (${reason}). ${remedy}`);
   }
 }

@@ -8,7 +8,6 @@ export type SecurityProtocol = 'PLAINTEXT' | 'SSL' | 'SASL_PLAINTEXT' | 'SASL_SS
 export type TlsMaterial = Readonly<{
   key?: string;
   cert?: string;
-  pfx?: Buffer;
   passphrase?: string;
   ca?: string[];
   minVersion?: 'TLSv1.2' | 'TLSv1.3';

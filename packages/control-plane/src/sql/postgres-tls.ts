@@ -3,6 +3,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import type { ConnectionOptions } from 'node:tls';
+import { pkcs12Identity } from '@hedgerow/config';
 import { reasonOf } from '@hedgerow/runtime';
 import { IndexSetupError } from './database.js';
 import type { JdbcOptions } from './jdbc-url.js';
@@ -23,7 +24,7 @@ function clientIdentity({
 }: JdbcOptions): ConnectionOptions {
   if (sslKeyPath === undefined && sslCertPath === undefined) return {};
   if (sslKeyPath !== undefined && /\.(p12|pfx)$/i.test(sslKeyPath)) {
-    return { pfx: load('sslkey', sslKeyPath, (bytes) => bytes), passphrase };
+    return load('sslkey', sslKeyPath, (bytes) => pkcs12Identity(bytes, passphrase));
   }
   if (sslKeyPath === undefined || sslCertPath === undefined) {
     throw new IndexSetupError('The PostgreSQL connection string must set sslcert and sslkey together');

@@ -4,8 +4,10 @@ import { join } from 'node:path';
 import { installConda } from '../services/install.js';
 import { repoRoot } from '../services/paths.js';
 
-console.error(`Hedgerow needs Node 26, and this is ${process.version}. Installing it for this checkout...`);
+console.error(
+  `Hedgerow needs Node 26.10, and this is ${process.version}. Installing it for this checkout...`,
+);
 const link = join(repoRoot, 'node_modules/.bin/node');
-const node = join(await installConda('nodejs', '=26'), 'node');
+const node = join(await installConda('nodejs', '>=26.10,<27'), 'node');
 rmSync(link, { force: true });
 symlinkSync(node, link);
