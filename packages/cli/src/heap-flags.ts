@@ -5,8 +5,11 @@ import { setFlagsFromString } from 'node:v8';
  * so it can afford fewer collections than a reader with thousands of connections.
  */
 const OLD_GROWTH_PERCENT = { archiver: 100, reader: 20 };
-/** V8 would allow four times as much. It reads this flag only as it starts. */
-const YOUNG_SIZE = '--max-semi-space-size=16';
+/**
+ * V8 reads these only as it starts. It would let the young generation grow four times as large, and would collect a
+ * small old one after every few MiB of buffers.
+ */
+const SIZES = ['--min-semi-space-size=16', '--max-semi-space-size=16', '--initial-old-space-size=96'];
 const LONG_RUNNING = ['serve', 'dev', 'archive', 'replay', 'reindex'];
 
 /**
@@ -20,7 +23,7 @@ export function setHeapFlags(command: string): void {
   // A channel to a parent, such as a process manager, would not survive.
   const mayRestart = process.platform !== 'win32' && !process.connected;
   if (!isChosen && mayRestart) {
-    execve?.(execPath, [execPath, YOUNG_SIZE, ...execArgv, ...argv.slice(1)], env);
+    execve?.(execPath, [execPath, ...SIZES, ...execArgv, ...argv.slice(1)], env);
   }
   setFlagsFromString(
     `--heap-growing-percent=${OLD_GROWTH_PERCENT[command === 'archive' ? 'archiver' : 'reader']}`,

@@ -1,10 +1,10 @@
 import type { Socket } from 'node:net';
-import { writeSlices } from '@hedgerow/protocol';
-import { type Clock, inSteps } from '@hedgerow/runtime';
+import { totalBytes, writeSlices } from '@hedgerow/protocol';
+import { type Clock, inSteps, SHARE_BYTES, takeTurn } from '@hedgerow/runtime';
 import type { Response } from './context.js';
 
 /** A large response goes out in steps, so that a socket's progress can be seen, and TLS copies little at once. */
-const STEP_BYTES = { fast: 2 * 1024 * 1024, slow: 256 * 1024 };
+const STEP_BYTES = { fast: 1280 * 1024, slow: 256 * 1024 };
 /** Once a response has taken this long, its reader is slow, and is judged by smaller steps. */
 const SLOW_AFTER_MS = 250;
 
@@ -41,6 +41,8 @@ export class ReplyQueue {
     const stepBytes = (): number => STEP_BYTES[this.clock.now() < slowFrom ? 'fast' : 'slow'];
     try {
       for (const step of inSteps(slices, stepBytes)) {
+        const bytes = totalBytes(step);
+        if (bytes > SHARE_BYTES) await new Promise<void>((go) => takeTurn(bytes, go) && go());
         this.writingSince = this.clock.now();
         await writeSlices(this.socket, step);
       }

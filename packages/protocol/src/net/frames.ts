@@ -1,5 +1,5 @@
 import type { Duplex, Writable } from 'node:stream';
-import { freeBytes } from '@hedgerow/runtime';
+import { BulkRead, freeBytes } from '@hedgerow/runtime';
 import { ProtocolError } from '../errors.js';
 
 const READ_AHEAD_BYTES = 64 * 1024;
@@ -10,6 +10,7 @@ const PREFIX_BYTES = 4;
 type PendingRead = {
   target: Buffer;
   filled: number;
+  bulk: BulkRead | null;
   resolve(frame: Buffer): void;
   reject(error: Error): void;
 };
@@ -66,11 +67,12 @@ export class FrameReader {
     return first.length >= size ? first : Buffer.concat(this.#chunks.with(0, first), size);
   }
 
-  /** Allocates `size` bytes, so check it against a limit first. */
-  read(size: number): Promise<Buffer> {
+  /** Allocates `size` bytes, so check it against a limit first. With `takesTurns`, a large frame gives way to other work. */
+  read(size: number, takesTurns = false): Promise<Buffer> {
     if (size <= this.#buffered) return Promise.resolve(this.#take(size));
     return new Promise((resolve, reject) => {
-      this.#pending = { target: Buffer.allocUnsafe(size), filled: 0, resolve, reject };
+      const bulk = takesTurns ? new BulkRead(() => this.#throttle()) : null;
+      this.#pending = { target: Buffer.allocUnsafe(size), filled: 0, bulk, resolve, reject };
       this.#advance();
     });
   }
@@ -126,11 +128,13 @@ export class FrameReader {
   #advance(): void {
     const pending = this.#pending;
     if (pending) {
-      pending.filled = this.#fill(pending.target, pending.filled);
+      const before = pending.filled;
+      pending.filled = this.#fill(pending.target, before);
       const complete = pending.filled === pending.target.length;
       if (complete || this.#ended) this.#pending = undefined;
       if (complete) pending.resolve(pending.target);
       else if (this.#ended) pending.reject(this.#truncation());
+      else pending.bulk?.mayGoOn(pending.filled - before);
     }
     this.#wake?.();
     this.#wake = undefined;
@@ -138,7 +142,7 @@ export class FrameReader {
   }
 
   #throttle(): void {
-    if (this.#buffered >= READ_AHEAD_BYTES) this.#socket.pause();
+    if (this.#buffered >= READ_AHEAD_BYTES || this.#pending?.bulk?.isWaiting) this.#socket.pause();
     else if (this.#socket.isPaused()) this.#socket.resume();
   }
 }

@@ -167,7 +167,7 @@ export class KafkaConnection {
     const release =
       reserve && size > UNBUDGETED_BYTES ? await this.#reserve(reserve, size) : nothingToRelease;
     try {
-      const frame = await frames.read(size);
+      const frame = await frames.read(size, true);
       this.#closing.signal.throwIfAborted();
       if (size < 4 || frame.readInt32BE(0) !== correlationId) {
         throw new ProtocolError(`The broker's response does not carry correlation id ${correlationId}`);

@@ -1,6 +1,6 @@
 import type { OnReadOpts, Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
-import { inSteps, reasonOf } from '@hedgerow/runtime';
+import { BulkRead, inSteps, reasonOf } from '@hedgerow/runtime';
 import { StoreError } from '../object-store.js';
 import { codeOf } from '../store-call.js';
 import { type ResponseHead, ResponseParser, type ResponseReceiver } from './response-parser.js';
@@ -37,6 +37,7 @@ type InFlight = {
   parser: ResponseParser;
   head: ResponseHead | null;
   bodyBytes: number;
+  bulk: BulkRead;
   /** The rest of the request's body. */
   unsent: Iterator<Uint8Array[], undefined>;
   unsentBytes: number;
@@ -96,6 +97,7 @@ export class Connection {
       exchange,
       head: null,
       bodyBytes: 0,
+      bulk: new BulkRead(() => this.#socket.resume()),
       unsent: inSteps(body, () => UPLOAD_STEP_BYTES),
       unsentBytes: body.reduce((sum, part) => sum + part.length, 0),
       parser: new ResponseParser({
@@ -140,12 +142,14 @@ export class Connection {
     inFlight?.exchange.fail(reason);
   }
 
+  /** Says whether the socket should be read on. */
   #receive(bytes: Buffer): boolean {
     const inFlight = this.#inFlight;
     try {
       if (!inFlight) throw new Error('it spoke unasked');
       const usedBytes = inFlight.parser.push(bytes);
       if (inFlight.parser.done && this.#inFlight) this.#finish(inFlight, usedBytes === bytes.length);
+      else return inFlight.bulk.mayGoOn(bytes.length);
     } catch (error) {
       this.destroy(error instanceof StoreError ? error : this.#failure(reasonOf(error)));
     }
