@@ -66,12 +66,18 @@ export class Consumer {
     this.lagging.add(this);
     const limitBytes = Math.min(maxBytes, (this.context.memory.limitBytes * FAIR_SHARE) / this.lagging.size);
     const windowBytes = Math.min(limitBytes, this.window.bytesFor(fetchBytes));
+    // A client leaves out the partitions whose records it still holds. They keep their part of the window.
+    const sharing = new Set(tracks);
+    let roomBytes = limitBytes;
+    for (const track of this.#tracks) {
+      if (track.claimedBytes > 0) sharing.add(track);
+      roomBytes -= track.claimedBytes;
+    }
     // Each track gets a span at least, so thousands of them could overrun the limit. Those with least go first.
-    let roomBytes = limitBytes - tracks.reduce((sum, { claimedBytes }) => sum + claimedBytes, 0);
     const lists: Readonly<{ track: Track; span: Span }>[][] = [];
     for (const track of tracks.toSorted((a, b) => a.claimedBytes - b.claimedBytes)) {
       if (roomBytes <= 0) break;
-      const spans = track.unclaimedWithin(windowBytes / tracks.length);
+      const spans = track.unclaimedWithin(windowBytes / sharing.size);
       for (const { byteSize } of spans) roomBytes -= byteSize;
       lists.push(spans.map((span) => ({ track, span })));
     }
@@ -81,7 +87,7 @@ export class Consumer {
       this,
       (index, extent) => wanted[index]?.track.claimNext(extent),
     );
-    return (windowBytes + Math.min(2 * limitBytes, 8 * windowBytes)) / tracks.length;
+    return (windowBytes + Math.min(2 * limitBytes, 8 * windowBytes)) / sharing.size;
   }
 
   close(): void {

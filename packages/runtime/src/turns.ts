@@ -1,36 +1,46 @@
-/** How much bulk copying one turn of the event loop does. A small request needs a few turns, and waits for no more. */
+/** How much one turn of the event loop moves in each direction. A small request needs a few turns, and waits for no more. */
 const TURN_BYTES = 512 * 1024;
 /** A transfer moves this much before it asks again, so a smaller one never waits. */
-export const SHARE_BYTES = 256 * 1024;
+const SHARE_BYTES = 256 * 1024;
 
 type Waiter = Readonly<{ bytes: number; go: () => void }>;
 
-// One queue for the process, as it has one event loop.
-const waiting: Waiter[] = [];
-let spentBytes = 0;
+/** Lets large transfers go on, first come first served, a few in each turn of the event loop. */
+class Turns {
+  readonly #waiting: Waiter[] = [];
+  #spentBytes = 0;
 
-function spend(bytes: number): void {
-  if (spentBytes === 0) setImmediate(startTurn);
-  spentBytes += bytes;
-}
+  /** Says whether this turn has room for the bytes. If not, `go` is called in the turn that has. */
+  take(bytes: number, go: () => void): boolean {
+    const hasRoom = this.#spentBytes < TURN_BYTES;
+    if (hasRoom) this.#spend(bytes);
+    else this.#waiting.push({ bytes, go });
+    return hasRoom;
+  }
 
-function startTurn(): void {
-  spentBytes = 0;
-  while (spentBytes < TURN_BYTES && waiting.length > 0) {
-    const { bytes, go } = waiting.shift() as Waiter;
-    spend(bytes);
-    go();
+  #spend(bytes: number): void {
+    if (this.#spentBytes === 0) setImmediate(() => this.#startTurn());
+    this.#spentBytes += bytes;
+  }
+
+  #startTurn(): void {
+    this.#spentBytes = 0;
+    while (this.#spentBytes < TURN_BYTES && this.#waiting.length > 0) {
+      const { bytes, go } = this.#waiting.shift() as Waiter;
+      this.#spend(bytes);
+      go();
+    }
   }
 }
 
-/** Says whether this turn has room to move the bytes. If not, `go` is called in the turn that has. */
-export function takeTurn(bytes: number, go: () => void): boolean {
-  if (spentBytes < TURN_BYTES) {
-    spend(bytes);
-    return true;
-  }
-  waiting.push({ bytes, go });
-  return false;
+// The process has one event loop. Answers have a queue of their own, so that read-ahead does not hold them up.
+const reads = new Turns();
+const writes = new Turns();
+
+/** Resolves when it is the turn of a write of this size. */
+export function turnToWrite(bytes: number): Promise<void> | undefined {
+  if (bytes <= SHARE_BYTES) return undefined;
+  return new Promise((go) => writes.take(bytes, go) && go());
 }
 
 /** Paces the reading of one large message. Left alone, each socket would be read dry while all others wait. */
@@ -45,7 +55,7 @@ export class BulkRead {
     this.#creditBytes -= readBytes;
     if (this.#creditBytes > 0 || this.isWaiting) return !this.isWaiting;
     this.#creditBytes = SHARE_BYTES;
-    this.isWaiting = !takeTurn(SHARE_BYTES, () => {
+    this.isWaiting = !reads.take(SHARE_BYTES, () => {
       this.isWaiting = false;
       this.resume();
     });

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import { totalBytes, writeSlices } from '@hedgerow/protocol';
-import { type Clock, inSteps, SHARE_BYTES, takeTurn } from '@hedgerow/runtime';
+import { type Clock, inSteps, turnToWrite } from '@hedgerow/runtime';
 import type { Response } from './context.js';
 
 /** A large response goes out in steps, so that a socket's progress can be seen, and TLS copies little at once. */
@@ -41,8 +41,8 @@ export class ReplyQueue {
     const stepBytes = (): number => STEP_BYTES[this.clock.now() < slowFrom ? 'fast' : 'slow'];
     try {
       for (const step of inSteps(slices, stepBytes)) {
-        const bytes = totalBytes(step);
-        if (bytes > SHARE_BYTES) await new Promise<void>((go) => takeTurn(bytes, go) && go());
+        this.writingSince = null;
+        await turnToWrite(totalBytes(step));
         this.writingSince = this.clock.now();
         await writeSlices(this.socket, step);
       }
