@@ -17,7 +17,7 @@ const MAX_COLD_READ_BYTES = 16 * 1024 * 1024;
 const LEASE_SHARE = 0.25;
 
 /** Whoever reads are started for. */
-type Requester = { startedReads: number };
+type Requester = { startedReads: number; readonly trackCount: number };
 
 type Source = 'memory' | 'in_flight' | 'store';
 
@@ -99,7 +99,7 @@ export class Admission {
     const { clock, memory, instruments } = this.context;
     const startedAt = clock.now();
     const plan = this.#plan(spans, consumer);
-    const lease = new Lease(this.pool, (extent) => this.#discard(extent));
+    const lease = new Lease(this.pool, (extent) => this.#discard(extent), consumer.trackCount > 1);
     const uses = new Map<Extent, { source: Source; bytes: number }>();
     const creditBytes = (memory.limitBytes - this.pool.pinnedBytes) * LEASE_SHARE;
     let leasedBytes = 0;

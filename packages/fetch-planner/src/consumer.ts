@@ -23,6 +23,10 @@ export class Consumer {
     private readonly window: ReadAheadWindow,
   ) {}
 
+  get trackCount(): number {
+    return this.#tracks.size;
+  }
+
   /** Leases as many of the spans, in order, as there is room for; at least the first. `signal` ends a wait for memory. */
   async read(spans: readonly Span[], signal: AbortSignal, trace?: TraceSpan): Promise<Lease> {
     return this.#noted(await this.admission.lease(spans, this, signal, trace));

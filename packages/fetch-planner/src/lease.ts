@@ -5,7 +5,7 @@ import type { Span } from './plan.js';
 /** A span's bytes start at `byteOffset - range.start` in `buffer`, once `has(span)`. */
 export type Held = Pick<
   Extent,
-  'objectKey' | 'range' | 'path' | 'buffer' | 'error' | 'freed' | 'verified' | 'has'
+  'objectKey' | 'range' | 'path' | 'buffer' | 'error' | 'freed' | 'complete' | 'verified' | 'has'
 >;
 
 /** One caller's hold on the extents of its spans. They stay in memory until `release`. */
@@ -24,6 +24,11 @@ export class Lease {
   constructor(
     private readonly pool: ExtentPool,
     private readonly onDiscard: (extent: Extent) => void,
+    /**
+     * For a consumer of several streams, a cold read arrives all at once. Otherwise the streams that lie first in
+     * each object would outrun the rest, and all the objects in between would have to stay in memory.
+     */
+    private readonly keepsAbreast: boolean,
   ) {}
 
   /** Whether every span has either arrived or failed. */
@@ -34,6 +39,12 @@ export class Lease {
   /** `undefined` for a span that there was no room to read this time. */
   holding(span: Span): Held | undefined {
     return this.#bySpan.get(span);
+  }
+
+  /** Whether the span's read has yet to arrive or fail. */
+  awaits(span: Span): boolean {
+    const extent = this.#bySpan.get(span);
+    return extent !== undefined && !extent.error && extent.filledTo < this.#endFor(span, extent);
   }
 
   /** Resolves once the lease has settled, or `signal` aborts. */
@@ -69,12 +80,16 @@ export class Lease {
   /** @internal */
   add(span: Span, extent: Extent): void {
     const previousEnd = this.#neededEnds.get(extent);
-    const end = Math.max(previousEnd ?? 0, span.byteOffset + span.byteSize);
+    const end = Math.max(previousEnd ?? 0, this.#endFor(span, extent));
     this.#bySpan.set(span, extent);
     this.#neededEnds.set(extent, end);
     if (previousEnd === undefined) this.pool.pin(extent);
     if (end <= extent.filledTo) return;
     if ((previousEnd ?? 0) <= extent.filledTo) this.#pending++;
     extent.watch(end, this.#onArrival);
+  }
+
+  #endFor({ byteOffset, byteSize }: Span, { path, range }: Extent): number {
+    return this.keepsAbreast && path === 'cold' ? range.end : byteOffset + byteSize;
   }
 }

@@ -42,7 +42,7 @@ export function chooseRows(
     if (rows[0] === undefined) continue;
     shares.push({ stream, listed, until, rows, ready: 0, ended: false });
     // A read that an earlier fetch gave up on must not keep the others from theirs.
-    const isStraggling = stream.head?.freed === false && !stream.head.has(rows[0]);
+    const isStraggling = stream.head?.freed === false && !stream.head.complete;
     if (!isStraggling) remaining -= Math.min(bytes, allowance);
   }
   return shares;

@@ -216,8 +216,8 @@ export class StoreSource {
   #verify(share: Share, { lease, startedAt }: Reads, now: number): void {
     const { stream, listed, rows } = share;
     for (let row = rows[share.ready]; row; row = rows[share.ready]) {
+      if (lease.awaits(row)) return;
       const held = lease.holding(row);
-      if (held && !held.has(row) && !held.error) return;
       const problem = held?.has(row) ? verifyRow(row, held, listed.known.log) : held?.error;
       if (typeof problem === 'string') {
         lease.discard(row);
