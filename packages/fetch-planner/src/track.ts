@@ -1,5 +1,6 @@
 import type { Extent } from './extent.js';
 import type { ExtentPool } from './extent-pool.js';
+import type { Held } from './lease.js';
 import type { Span } from './plan.js';
 import type { ReadAheadWindow } from './read-ahead-window.js';
 
@@ -32,6 +33,12 @@ export class Track<S extends Span = Span> {
 
   at(index: number): S | undefined {
     return this.#entries.at(index)?.span;
+  }
+
+  /** What holds that span, if it was read ahead and has arrived. Use it at once: nothing keeps it in memory. */
+  arrivedAt(index: number): Held | undefined {
+    const { span, claim } = this.#entries[index] ?? {};
+    return span && claim && !claim.freed && claim.has(span) ? claim : undefined;
   }
 
   append(spans: readonly S[]): void {

@@ -1,6 +1,10 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Candidate, Share } from './choose-rows.js';
 import { isShort, listRows, rowCap } from './row-lister.js';
 import type { RunningFetch, SessionParts } from './session-parts.js';
+import { verifyRow } from './verify-row.js';
+
+const VERIFIED_PER_TURN_BYTES = 1024 * 1024;
 
 /** Starts the reads, and the queries for rows, that the consumer's next fetches will need. */
 export function readAhead(
@@ -31,6 +35,28 @@ export function readAhead(
       : [],
   );
   if (wants.length > 0) inBackground(listRows(gateway, wants, maxRows));
+}
+
+/**
+ * While the client takes in an answer, verifies as many rows again, so that its next fetch need not wait for that.
+ * Damage is left for that fetch to meet.
+ */
+export async function verifyAhead({ streams }: SessionParts, shares: readonly Share[]): Promise<void> {
+  const changes = streams.readingChanges;
+  let bytes = VERIFIED_PER_TURN_BYTES;
+  for (const { listed, rows, ready } of shares) {
+    for (let index = ready; index < ready + rows.length; index++) {
+      if (bytes >= VERIFIED_PER_TURN_BYTES) {
+        await nextTurn();
+        if (streams.readingChanges !== changes) return;
+        bytes = 0;
+      }
+      const [row, held] = [listed.track.at(index), listed.track.arrivedAt(index)];
+      if (!row || !held) break;
+      verifyRow(row, held, listed.known.log);
+      bytes += row.byteSize;
+    }
+  }
 }
 
 /** The streams that this fetch leaves with more to read, in the order in which the next fetches will come to them. */

@@ -8,7 +8,7 @@ import { boundsOf } from './bounds.js';
 import { type Candidate, chooseRows, type Share } from './choose-rows.js';
 import { nextGapStart, type ReadFailure } from './locate.js';
 import { locating, type PartitionStream } from './partition-stream.js';
-import { readAhead } from './read-ahead.js';
+import { readAhead, verifyAhead } from './read-ahead.js';
 import type { RunningFetch, SessionParts } from './session-parts.js';
 import { verifyRow } from './verify-row.js';
 
@@ -93,6 +93,8 @@ export class StoreSource {
     }
     answer.hold(() => reads.lease.release());
     this.#reads = null;
+    const behind = reads.shares.filter(({ listed, ready }) => listed.track.arrivedAt(ready));
+    if (behind.length > 0) this.parts.inBackground(verifyAhead(this.parts, behind));
     instruments.assemblyDuration.record((clock.now() - startedAt) / 1000);
     instruments.rowsPerPartition.record(rowCount / reads.shares.length);
   }
