@@ -9,7 +9,11 @@ const OLD_GROWTH_PERCENT = { archiver: 100, reader: 20 };
  * V8 reads these only as it starts. It would let the young generation grow four times as large, and would collect a
  * small old one after every few MiB of buffers.
  */
-const SIZES = ['--min-semi-space-size=16', '--max-semi-space-size=16', '--initial-old-space-size=96'];
+const SIZES = ['--min-semi-space-size=16', '--max-semi-space-size=16', '--initial-old-space-size=80'];
+/** The archiver takes and frees tens of MiB for each object. Were glibc to hand them back, each page would fault anew. */
+const KEEP_FREED_MEMORY = {
+  GLIBC_TUNABLES: `glibc.malloc.mmap_threshold=${32 * 2 ** 20}:glibc.malloc.trim_threshold=${128 * 2 ** 20}`,
+};
 const LONG_RUNNING = ['serve', 'dev', 'archive', 'replay', 'reindex'];
 
 /**
@@ -23,7 +27,11 @@ export function setHeapFlags(command: string): void {
   // A channel to a parent, such as a process manager, would not survive.
   const mayRestart = process.platform !== 'win32' && !process.connected;
   if (!isChosen && mayRestart) {
-    execve?.(execPath, [execPath, ...SIZES, ...execArgv, ...argv.slice(1)], env);
+    execve?.(
+      execPath,
+      [execPath, ...SIZES, ...execArgv, ...argv.slice(1)],
+      command === 'archive' ? { ...KEEP_FREED_MEMORY, ...env } : env,
+    );
   }
   setFlagsFromString(
     `--heap-growing-percent=${OLD_GROWTH_PERCENT[command === 'archive' ? 'archiver' : 'reader']}`,

@@ -134,3 +134,52 @@ it('keeps within its limit on more tracks than that has spans', async () => {
   for (let round = 0; round < 2; round++) consumer.readAhead(tracks, 5 * ROW);
   expect(parts.store.reads).toHaveLength(1 + 5);
 });
+
+describe('a consumer of several partitions of the same objects', () => {
+  function tracksOf({ planner, span }, count) {
+    const consumer = planner.openConsumer();
+    const tracks = Array.from({ length: count }, (_, slot) => {
+      const track = consumer.openTrack();
+      track.append(Array.from({ length: 100 }, (_, key) => span('cold', `${key}`, slot * ROW, ROW, 8 * ROW)));
+      return track;
+    });
+    return { consumer, tracks };
+  }
+
+  it('gets none of an object before the rest, so that no partition runs ahead', async () => {
+    const parts = rig(unhedged);
+    const { consumer, tracks } = tracksOf(parts, 2);
+    const spans = tracks.map((track) => track.at(0));
+    const lease = consumer.tryRead(spans);
+    parts.store.reads[0].send(ROW);
+    expect(spans.map((span) => lease.awaits(span))).toEqual([true, true]);
+    parts.store.reads[0].send();
+    expect(spans.map((span) => lease.awaits(span))).toEqual([false, false]);
+  });
+
+  it('gets what came before a failure', async () => {
+    const parts = rig(unhedged);
+    const { consumer, tracks } = tracksOf(parts, 2);
+    const spans = tracks.map((track) => track.at(0));
+    const lease = consumer.tryRead(spans);
+    parts.store.reads[0].send(ROW);
+    parts.store.reads[0].fail('denied');
+    await settle();
+    expect([lease.settled, ...spans.map((span) => lease.holding(span).has(span))]).toEqual([
+      true,
+      true,
+      false,
+    ]);
+  });
+
+  it('reads no further ahead when it leaves some out', async () => {
+    const parts = answering();
+    const { consumer, tracks } = tracksOf(parts, 8);
+    consumer.readAhead(tracks, 32 * ROW, MIB);
+    await settle();
+    expect(parts.store.reads).toHaveLength(4);
+    consumer.readAhead(tracks.slice(0, 1), 32 * ROW, MIB);
+    await settle();
+    expect(parts.store.reads).toHaveLength(4);
+  });
+});

@@ -119,7 +119,7 @@ export const PROCESS_FAULTS: readonly Fault[] = [
   { name: 'Redis: freeze', takesMs: 1200, ...upsetting('redis', freezeFor(500, 1500)) },
   { ...killing('reader', killAndSupervise(/is not in the store/)), takesMs: 2500, hidesLeaks: true },
   {
-    ...killing('archiver', killAndSupervise(/store|S3|bucket|The request to /)),
+    ...killing('archiver', killAndSupervise(/store|S3|bucket/)),
     takesMs: 1500,
     needs: 'archive',
     hidesLeaks: true,
