@@ -69,7 +69,7 @@ export class Consumer {
     }
     this.lagging.add(this);
     const limitBytes = Math.min(maxBytes, (this.context.memory.limitBytes * FAIR_SHARE) / this.lagging.size);
-    const windowBytes = Math.min(limitBytes, this.window.bytesFor(fetchBytes));
+    const windowBytes = Math.min(limitBytes, this.window.bytesFor(fetchBytes, this.trackCount));
     // A client leaves out the partitions whose records it still holds. They keep their part of the window.
     const sharing = new Set(tracks);
     let roomBytes = limitBytes;

@@ -30,8 +30,10 @@ export class ReadAheadWindow {
   ) {}
 
   /** `fetchBytes` is what the consumer asks for at a time. The window includes its present fetch. */
-  bytesFor(fetchBytes: number): number {
+  bytesFor(fetchBytes: number, trackCount: number): number {
     this.#fetchBytes = fetchBytes;
+    // The rest of its group is about to list the same objects. Read now, each would come in many pieces.
+    if (trackCount > 1 && this.#runBytes === 0 && this.#conduct === 'new') return 0;
     const isTrusted =
       this.#conduct === 'new' ? this.expectation.readsOn >= 0.5 : this.#conduct === 'reads_on';
     if (!isTrusted || this.#gain < GAIN.seeking)

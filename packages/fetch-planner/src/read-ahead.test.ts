@@ -172,9 +172,12 @@ describe('a consumer of several partitions of the same objects', () => {
     ]);
   });
 
-  it('reads no further ahead when it leaves some out', async () => {
+  it('reads ahead from its second fetch, and no further when it leaves some out', async () => {
     const parts = answering();
     const { consumer, tracks } = tracksOf(parts, 8);
+    consumer.readAhead(tracks, 32 * ROW, MIB);
+    expect(parts.store.reads).toHaveLength(0);
+    for (const track of tracks) track.advance(1);
     consumer.readAhead(tracks, 32 * ROW, MIB);
     await settle();
     expect(parts.store.reads).toHaveLength(4);

@@ -149,7 +149,8 @@ describe('a consumer that catches up', () => {
       const { fetch, rowBytes } = wide([20, 20, 20, 20]);
       const limits = { maxBytes: 4 * rowBytes, partitionMaxBytes: 4 * rowBytes };
       expect(lengths(await fetch([0, 0, 0, 0], limits))).toEqual([1, 1, 1, 1]);
-      expect(lengths(await fetch([1, 1, 1, 1], limits))).toEqual([4, 0, 0, 0]);
+      expect(lengths(await fetch([1, 1, 1, 1], limits))).toEqual([1, 1, 1, 1]);
+      expect(lengths(await fetch([2, 2, 2, 2], limits))).toEqual([4, 0, 0, 0]);
     });
 
     it('is read ahead of on those that must wait their turn', async () => {
@@ -161,7 +162,8 @@ describe('a consumer that catches up', () => {
         await pass(0);
       }
       expect([offsets, store.reads.length]).toEqual([Array(12).fill(3), 36]);
-      expect(telemetry.sum('hedgerow.ranges', { source: 'store' })).toBe(2);
+      // Only the first two fetches, of two rows each, had to ask the store.
+      expect(telemetry.sum('hedgerow.ranges', { source: 'store' })).toBe(4);
     });
   });
 
