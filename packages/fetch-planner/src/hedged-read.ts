@@ -1,5 +1,5 @@
 import type { TraceSpan } from '@hedgerow/metrics';
-import { type Cancel, reasonOf } from '@hedgerow/runtime';
+import { type Cancel, isWaitingForTurn, reasonOf } from '@hedgerow/runtime';
 import { type ObjectSource, StoreError } from '@hedgerow/storage';
 import type { PlannerContext } from './context.js';
 import type { Extent } from './extent.js';
@@ -78,7 +78,11 @@ export class HedgedRead {
     if (!primary || this.#hedge?.sent) return;
     const { context, lane, policy } = this.route;
     const due = policy.hedgeDue(primary, this.extent.demanded);
-    const waitMs = due ? due.at - context.clock.now() : 0;
+    const dueInMs = due ? due.at - context.clock.now() : 0;
+    // A body that we have paused ourselves has not stalled.
+    const waitMs = isWaitingForTurn(primary.controller.signal)
+      ? Math.max(dueInMs, REFUSAL_PAUSE_MS)
+      : dueInMs;
     this.#cancelTimer?.();
     if (!due) return;
     if (waitMs > 0) {

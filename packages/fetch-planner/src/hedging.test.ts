@@ -1,3 +1,4 @@
+import { BulkRead } from '@hedgerow/runtime';
 import { patternBytes, settle } from '@hedgerow/testkit/fakes';
 import { fixed, rig, unhedged } from './testing/rig.js';
 
@@ -310,6 +311,19 @@ describe('with no thresholds set', () => {
     await parts.clock.advance(20_000);
     await drive(parts, 80, () => 20);
     expect(thresholdMs(parts)).toBe(20);
+  });
+
+  it('does not hedge a body while it waits for its turn to be read', async () => {
+    const { clock, store, span, read } = rig();
+    await read(span('hot', 'a'));
+    store.reads[0].send(60);
+    const bulk = new BulkRead({ take: () => false }, () => {}, store.reads[0].signal);
+    bulk.mayGoOn(2 ** 20);
+    await clock.advance(200);
+    expect(store.reads).toHaveLength(1);
+    bulk.isWaiting = false;
+    await clock.advance(25);
+    expect(store.reads).toHaveLength(2);
   });
 
   it('hedges a body once it has been silent for 45 ms, from its first missing byte', async () => {

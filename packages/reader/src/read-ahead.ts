@@ -1,10 +1,13 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { Turns } from '@hedgerow/runtime';
 import type { Candidate, Share } from './choose-rows.js';
 import { isShort, listRows, rowCap } from './row-lister.js';
 import type { RunningFetch, SessionParts } from './session-parts.js';
 import { verifyRow } from './verify-row.js';
 
 const VERIFIED_PER_TURN_BYTES = 1024 * 1024;
+/** Of all sessions, since they share one event loop. */
+const verifying = new Turns();
 
 /** Starts the reads, and the queries for rows, that the consumer's next fetches will need. */
 export function readAhead(
@@ -43,11 +46,12 @@ export function readAhead(
  */
 export async function verifyAhead({ streams }: SessionParts, shares: readonly Share[]): Promise<void> {
   const changes = streams.readingChanges;
+  await nextTurn(); // The answer goes first.
   let bytes = VERIFIED_PER_TURN_BYTES;
   for (const { listed, rows, ready } of shares) {
     for (let index = ready; index < ready + rows.length; index++) {
       if (bytes >= VERIFIED_PER_TURN_BYTES) {
-        await nextTurn();
+        await verifying.waitFor(VERIFIED_PER_TURN_BYTES);
         if (streams.readingChanges !== changes) return;
         bytes = 0;
       }

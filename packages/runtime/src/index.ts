@@ -4,4 +4,4 @@ export { inSteps } from './in-steps.js';
 export { type Logger, reasonOf, silentLogger, throttled } from './logger.js';
 export { MemoryBudget } from './memory-budget.js';
 export { repeat } from './repeat.js';
-export { BulkRead, turnToWrite } from './turns.js';
+export { BulkRead, isWaitingForTurn, Turns } from './turns.js';

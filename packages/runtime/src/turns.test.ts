@@ -1,16 +1,12 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { BulkRead, turnToWrite } from './turns.js';
+import { BulkRead, isWaitingForTurn, Turns } from './turns.js';
 
 const KIB = 1024;
 
-afterEach(async () => {
-  for (let turn = 0; turn < 5; turn++) await nextTurn();
-});
-
 it('writes one large step in each turn, in order, and small ones at once', async () => {
-  const written = [];
-  for (const name of 'abc') void turnToWrite(1024 * KIB).then(() => written.push(name));
-  await turnToWrite(100 * KIB);
+  const [turns, written] = [new Turns(), []];
+  for (const name of 'abc') void turns.waitFor(1024 * KIB).then(() => written.push(name));
+  await turns.waitFor(100 * KIB);
   expect(written).toEqual(['a']);
   await nextTurn();
   expect(written).toEqual(['a', 'b']);
@@ -18,14 +14,13 @@ it('writes one large step in each turn, in order, and small ones at once', async
   expect(written).toEqual(['a', 'b', 'c']);
 });
 
-it('pauses a large read until a later turn, and neither a small read nor a write', async () => {
-  const resume = jest.fn();
-  const large = new BulkRead(resume);
+it('pauses a large read until a later turn, and says so, but not a small one', async () => {
+  const [turns, resume, { signal }] = [new Turns(), jest.fn(), new AbortController()];
+  const large = new BulkRead(turns, resume, signal);
   expect([1, 2, 3].map(() => large.mayGoOn(256 * KIB))).toEqual([true, true, false]);
-  expect(large.mayGoOn(KIB)).toBe(false);
-  expect(new BulkRead(resume).mayGoOn(200 * KIB)).toBe(true);
-  await turnToWrite(1024 * KIB);
+  expect([large.mayGoOn(KIB), isWaitingForTurn(signal)]).toEqual([false, true]);
+  expect(new BulkRead(turns, resume).mayGoOn(200 * KIB)).toBe(true);
   expect(resume).not.toHaveBeenCalled();
   await nextTurn();
-  expect([resume.mock.calls.length, large.mayGoOn(KIB)]).toEqual([1, true]);
+  expect([resume.mock.calls.length, large.mayGoOn(KIB), isWaitingForTurn(signal)]).toEqual([1, true, false]);
 });

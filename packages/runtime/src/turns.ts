@@ -1,12 +1,12 @@
-/** How much one turn of the event loop moves in each direction. A small request needs a few turns, and waits for no more. */
+/** How much one queue moves in a turn of the event loop. A small request needs a few turns, and waits for no more. */
 const TURN_BYTES = 512 * 1024;
 /** A transfer moves this much before it asks again, so a smaller one never waits. */
 const SHARE_BYTES = 256 * 1024;
 
 type Waiter = Readonly<{ bytes: number; go: () => void }>;
 
-/** Lets large transfers go on, first come first served, a few in each turn of the event loop. */
-class Turns {
+/** Lets large transfers go on, first come first served, a few in each turn. Each kind of work has its own. */
+export class Turns {
   readonly #waiting: Waiter[] = [];
   #spentBytes = 0;
 
@@ -16,6 +16,11 @@ class Turns {
     if (hasRoom) this.#spend(bytes);
     else this.#waiting.push({ bytes, go });
     return hasRoom;
+  }
+
+  /** Resolves in the turn that has room for the bytes. */
+  waitFor(bytes: number): Promise<void> | undefined {
+    return bytes > SHARE_BYTES ? new Promise((go) => this.take(bytes, go) && go()) : undefined;
   }
 
   #spend(bytes: number): void {
@@ -33,14 +38,11 @@ class Turns {
   }
 }
 
-// The process has one event loop. Answers have a queue of their own, so that read-ahead does not hold them up.
-const reads = new Turns();
-const writes = new Turns();
+const readsBySignal = new WeakMap<AbortSignal, BulkRead>();
 
-/** Resolves when it is the turn of a write of this size. */
-export function turnToWrite(bytes: number): Promise<void> | undefined {
-  if (bytes <= SHARE_BYTES) return undefined;
-  return new Promise((go) => writes.take(bytes, go) && go());
+/** Whether the request that has this signal is silent only because we have paused it. */
+export function isWaitingForTurn(signal: AbortSignal): boolean {
+  return readsBySignal.get(signal)?.isWaiting ?? false;
 }
 
 /** Paces the reading of one large message. Left alone, each socket would be read dry while all others wait. */
@@ -48,14 +50,20 @@ export class BulkRead {
   #creditBytes = SHARE_BYTES;
   isWaiting = false;
 
-  constructor(private readonly resume: () => void) {}
+  constructor(
+    private readonly turns: Turns,
+    private readonly resume: () => void,
+    signal?: AbortSignal,
+  ) {
+    if (signal) readsBySignal.set(signal, this);
+  }
 
   /** Says whether to read on. If not, pause the socket until `resume` is called. */
   mayGoOn(readBytes: number): boolean {
     this.#creditBytes -= readBytes;
     if (this.#creditBytes > 0 || this.isWaiting) return !this.isWaiting;
     this.#creditBytes = SHARE_BYTES;
-    this.isWaiting = !reads.take(SHARE_BYTES, () => {
+    this.isWaiting = !this.turns.take(SHARE_BYTES, () => {
       this.isWaiting = false;
       this.resume();
     });

@@ -1,12 +1,15 @@
 import type { Socket } from 'node:net';
 import { totalBytes, writeSlices } from '@hedgerow/protocol';
-import { type Clock, inSteps, turnToWrite } from '@hedgerow/runtime';
+import { type Clock, inSteps, Turns } from '@hedgerow/runtime';
 import type { Response } from './context.js';
 
 /** A large response goes out in steps, so that a socket's progress can be seen, and TLS copies little at once. */
 const STEP_BYTES = { fast: 1280 * 1024, slow: 256 * 1024 };
 /** Once a response has taken this long, its reader is slow, and is judged by smaller steps. */
 const SLOW_AFTER_MS = 250;
+
+/** Of all connections, since they share one event loop. */
+const writes = new Turns();
 
 /** Writes a connection's responses in the order of their requests, whenever each is ready. */
 export class ReplyQueue {
@@ -42,7 +45,7 @@ export class ReplyQueue {
     try {
       for (const step of inSteps(slices, stepBytes)) {
         this.writingSince = null;
-        await turnToWrite(totalBytes(step));
+        await writes.waitFor(totalBytes(step));
         this.writingSince = this.clock.now();
         await writeSlices(this.socket, step);
       }

@@ -1,5 +1,5 @@
 import type { Duplex, Writable } from 'node:stream';
-import { BulkRead, freeBytes } from '@hedgerow/runtime';
+import { BulkRead, freeBytes, type Turns } from '@hedgerow/runtime';
 import { ProtocolError } from '../errors.js';
 
 const READ_AHEAD_BYTES = 64 * 1024;
@@ -67,11 +67,11 @@ export class FrameReader {
     return first.length >= size ? first : Buffer.concat(this.#chunks.with(0, first), size);
   }
 
-  /** Allocates `size` bytes, so check it against a limit first. With `takesTurns`, a large frame gives way to other work. */
-  read(size: number, takesTurns = false): Promise<Buffer> {
+  /** Allocates `size` bytes, so check it against a limit first. With `turns`, a large frame gives way to other work. */
+  read(size: number, turns?: Turns): Promise<Buffer> {
     if (size <= this.#buffered) return Promise.resolve(this.#take(size));
     return new Promise((resolve, reject) => {
-      const bulk = takesTurns ? new BulkRead(() => this.#throttle()) : null;
+      const bulk = turns ? new BulkRead(turns, () => this.#throttle()) : null;
       this.#pending = { target: Buffer.allocUnsafe(size), filled: 0, bulk, resolve, reject };
       this.#advance();
     });

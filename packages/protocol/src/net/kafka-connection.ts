@@ -1,5 +1,5 @@
 import type { Duplex } from 'node:stream';
-import { type Cancel, type Clock, DeadlineError, type MemoryBudget } from '@hedgerow/runtime';
+import { type Cancel, type Clock, DeadlineError, type MemoryBudget, Turns } from '@hedgerow/runtime';
 import { apiName } from '../api-keys.js';
 import { decodeResponse, encodeRequest } from '../codec.js';
 import { ProtocolError } from '../errors.js';
@@ -36,6 +36,9 @@ type Exchange = Readonly<{
 const DEFAULT_MAX_RESPONSE_BYTES = 128 * 1024 * 1024;
 /** Length prefix, API key, version and correlation id. */
 const REQUEST_START_BYTES = 12;
+
+/** Of all connections, since they share one event loop. */
+const replies = new Turns();
 
 const nothingToRelease = (): void => {};
 
@@ -167,7 +170,7 @@ export class KafkaConnection {
     const release =
       reserve && size > UNBUDGETED_BYTES ? await this.#reserve(reserve, size) : nothingToRelease;
     try {
-      const frame = await frames.read(size, true);
+      const frame = await frames.read(size, replies);
       this.#closing.signal.throwIfAborted();
       if (size < 4 || frame.readInt32BE(0) !== correlationId) {
         throw new ProtocolError(`The broker's response does not carry correlation id ${correlationId}`);

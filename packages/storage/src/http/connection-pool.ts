@@ -1,5 +1,6 @@
 import net, { type OnReadOpts, type Socket } from 'node:net';
 import tls from 'node:tls';
+import { Turns } from '@hedgerow/runtime';
 import { StoreError } from '../object-store.js';
 import { Connection, type Exchange, encodeHead, type HttpRequest } from './connection.js';
 import type { ResponseReceiver } from './response-parser.js';
@@ -12,6 +13,8 @@ export class ConnectionPool {
   readonly #connections = new Set<Connection>();
   readonly #idle: Connection[] = [];
   readonly #queue = new Set<Exchange>();
+  /** Its own, so that the hot path's reads never queue behind a backfill's. */
+  readonly #turns = new Turns();
   readonly #dial: (onread: OnReadOpts) => Socket;
   #closed = false;
 
@@ -36,6 +39,7 @@ export class ConnectionPool {
         head: encodeHead(request, this.origin.host),
         request,
         receiver,
+        signal,
         connection: null,
         succeed() {
           signal.removeEventListener('abort', abort);
@@ -76,7 +80,7 @@ export class ConnectionPool {
   }
 
   #open(): Connection {
-    const connection: Connection = new Connection(this.origin.hostname, this.#dial, {
+    const connection: Connection = new Connection(this.origin.hostname, this.#dial, this.#turns, {
       onIdle: () => {
         this.#idle.push(connection);
         this.#dispatch();

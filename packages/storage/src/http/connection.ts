@@ -1,6 +1,6 @@
 import type { OnReadOpts, Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
-import { BulkRead, inSteps, reasonOf } from '@hedgerow/runtime';
+import { BulkRead, inSteps, reasonOf, type Turns } from '@hedgerow/runtime';
 import { StoreError } from '../object-store.js';
 import { codeOf } from '../store-call.js';
 import { type ResponseHead, ResponseParser, type ResponseReceiver } from './response-parser.js';
@@ -27,6 +27,7 @@ export type Exchange = {
   readonly head: string;
   readonly request: HttpRequest;
   readonly receiver: ResponseReceiver;
+  readonly signal: AbortSignal;
   connection: Connection | null;
   succeed(): void;
   fail(error: unknown): void;
@@ -69,6 +70,7 @@ export class Connection {
   constructor(
     private readonly hostname: string,
     dial: (onread: OnReadOpts) => Socket,
+    private readonly turns: Turns,
     private readonly events: Events,
   ) {
     const socket = dial({
@@ -97,7 +99,7 @@ export class Connection {
       exchange,
       head: null,
       bodyBytes: 0,
-      bulk: new BulkRead(() => this.#socket.resume()),
+      bulk: new BulkRead(this.turns, () => this.#socket.resume(), exchange.signal),
       unsent: inSteps(body, () => UPLOAD_STEP_BYTES),
       unsentBytes: body.reduce((sum, part) => sum + part.length, 0),
       parser: new ResponseParser({
