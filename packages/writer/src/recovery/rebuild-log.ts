@@ -16,6 +16,8 @@ export type Workshop = Readonly<{
   kept: RowHeap;
   /** Objects with bytes that no row needs. */
   wasteful: Set<string>;
+  /** Objects from 0.1.0 were left out. They may hold the start of any log that nothing else shows. */
+  hasUndescribed: boolean;
 }>;
 
 const NO_END = 2n ** 63n;
@@ -115,7 +117,7 @@ export async function rebuildLog(workshop: Workshop, log: LogEvidence): Promise<
     }
   };
   for await (const whole of rowsAfterCuts(workshop, id, log, { cuts, start })) {
-    start ??= whole.baseOffset;
+    start ??= workshop.hasUndescribed && setAsideFrom === null ? 0n : whole.baseOffset;
     const next: bigint = last ? last.lastOffset + 1n : start;
     if (whole.baseOffset < next) wasteful.add(whole.objectKey);
     if (whole.lastOffset < next) continue;

@@ -8,8 +8,9 @@ import { DamageError, rereading } from '../bucket/damage.js';
 import { readDescription } from '../bucket/description.js';
 import type { Journal } from '../bucket/journal.js';
 import { bareObjectsUnder, objectsUnder, uploadedAfter } from '../bucket/keys.js';
-import { copyIndex, restore } from '../bucket/restore.js';
+import { restore } from '../bucket/restore.js';
 import { inParallel } from '../in-parallel.js';
+import { chooseBase } from './base.js';
 import { Evidence } from './evidence.js';
 import { rebuildLog, type Workshop } from './rebuild-log.js';
 import { type FoundRow, RowHeap } from './row-heap.js';
@@ -40,7 +41,7 @@ type Options = Readonly<{
 }>;
 
 type Objects = Map<string, ArchiveObject>;
-type History = Readonly<{ evidence: Evidence; hasBase: boolean; firstLost: number | null; lastLost: number }>;
+type History = Readonly<{ evidence: Evidence; knowsBareObjects: boolean; firstLost: number | null; lastLost: number }>;
 
 /** Takes the temporary index as far as it can go exactly, and notes what the entries after that say. */
 async function readWhatSurvives(
@@ -49,14 +50,7 @@ async function readWhatSurvives(
   fencedAt: number,
 ): Promise<History> {
   const { index } = journal;
-  const headOf = async (some: ArchiveIndex) => {
-    const binding = await some.binding();
-    return binding.state === 'bound' ? binding.head : null;
-  };
-  if (((await headOf(own))?.position ?? -1) > ((await headOf(index))?.position ?? -1)) {
-    await copyIndex(own, index, (count) => report(`Read ${count} rows of the index`));
-  }
-  const head = await headOf(index);
+  const { head, knowsBareObjects } = await chooseBase(journal, own, (count) => report(`Read ${count} rows of the index`));
   const gather = async (): Promise<Evidence> =>
     new Evidence(head ? await index.snapshot() : { archives: [], deletedTopicIds: [], retiredKeys: [] });
   let evidence: Evidence | null = null;
@@ -75,13 +69,13 @@ async function readWhatSurvives(
   }
   noteLostBefore(fencedAt);
   evidence ??= await gather();
-  return { evidence, hasBase: head !== null, firstLost: lost[0] ?? null, lastLost: lost.at(-1) ?? 0 };
+  return { evidence, knowsBareObjects, firstLost: lost[0] ?? null, lastLost: lost.at(-1) ?? 0 };
 }
 
 /** The index's rows, but for those whose object has gone since. */
 async function addIndexedRows(
   { index, root }: Journal,
-  { evidence, found }: Workshop,
+  { evidence, found }: Pick<Workshop, 'evidence' | 'found'>,
   sizes: ReadonlyMap<string, number>,
 ): Promise<Objects> {
   const objects: Objects = new Map();
@@ -157,7 +151,7 @@ export async function recover(journal: Journal, options: Options): Promise<void>
   const { index, bucket, root } = journal;
   const { clock, directory, report } = options;
   const head = await fence(journal, options.reached, clock.epochMs());
-  const { evidence, hasBase, firstLost, lastLost } = await readWhatSurvives(journal, options, head.position);
+  const { evidence, knowsBareObjects, firstLost, lastLost } = await readWhatSurvives(journal, options, head.position);
   const sizes = new Map<string, number>();
   for (const prefix of [objectsUnder(root), bareObjectsUnder(root)]) {
     for await (const listed of bucket.pages(prefix)) for (const { key, size } of listed) sizes.set(key, size);
@@ -165,8 +159,11 @@ export async function recover(journal: Journal, options: Options): Promise<void>
 
   using found = new RowHeap(join(directory, 'found.db'));
   using kept = new RowHeap(join(directory, 'kept.db'));
-  const workshop: Workshop = { bucket, evidence, found, kept, wasteful: new Set() };
-  const objects = await addIndexedRows(journal, workshop, sizes);
+  const objects = await addIndexedRows(journal, { evidence, found }, sizes);
+  const bare = [...sizes.keys()].filter((key) => key.startsWith(bareObjectsUnder(root)));
+  const isAccountedFor = (key: string): boolean => objects.has(key) || evidence.retiredKeys.has(key);
+  const undescribedCount = knowsBareObjects ? 0 : bare.filter((key) => !isAccountedFor(key)).length;
+  const workshop: Workshop = { bucket, evidence, found, kept, wasteful: new Set(), hasUndescribed: undescribedCount > 0 };
   const mayBeCommitted = (key: string): boolean =>
     evidence.committedKeys.has(key) || (uploadedAfter(key) < lastLost && !evidence.retiredKeys.has(key));
   const unread = [...sizes].filter(
@@ -196,12 +193,12 @@ export async function recover(journal: Journal, options: Options): Promise<void>
       report(`Recovered ${archives.length} partitions`);
     });
   }
-  const contents = { archives, deletedTopicIds: [...evidence.deletedTopicIds], retiredKeys: [] };
+  // No listing looks for strays among the bare objects. The index spares those that still hold rows.
+  const retiredKeys = bare.filter(isAccountedFor);
+  const contents = { archives, deletedTopicIds: [...evidence.deletedTopicIds], retiredKeys };
   const pages = keptPages(workshop, archives, objects, clock.epochMs());
   await restore(index, { head, contents, pages }, (rows) => report(`Recovered ${rows} rows`));
 
-  const bare = [...sizes.keys()].filter((key) => key.startsWith(bareObjectsUnder(root)));
-  const undescribedCount = hasBase ? 0 : bare.length;
   await options.onRecovery?.({ firstLostEntry: firstLost, damagedKeys, undescribedCount, archives });
   await writeCheckpoint(index, bucket, { root, atMs: clock.epochMs() });
 }

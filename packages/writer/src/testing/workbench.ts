@@ -72,6 +72,8 @@ export async function openWorkbench(clock: Clock, { store = new MapStore(), logg
           ?.subarray(row.byteOffset, row.byteOffset + row.byteSize) as Buffer,
       }));
     },
+    /** Changes the tables behind the index's back. */
+    tamper: (sql: string) => index.archives.database.transaction((transaction) => transaction.query(sql)),
     async close() {
       await index.close();
       rmSync(directory, { recursive: true });

@@ -29,6 +29,11 @@ export async function beginRestoration(
     });
 
   await database.transaction(async (transaction) => {
+    // A copy from 0.1.0 can't know which of its uploads were committed later, so it may not give them up.
+    await transaction.query(
+      `DELETE FROM files WHERE state = 'uploading' AND origin = 'produced'
+       AND EXISTS (SELECT 1 FROM ${MARKER_TABLE} WHERE archive_id IS NULL)`,
+    );
     await transaction.query(`UPDATE ${MARKER_TABLE} SET archive_id = $1, restoration_id = $2`, [
       archiveId,
       id,
@@ -82,6 +87,12 @@ export async function beginRestoration(
           await transaction.query('INSERT INTO deleted_topics VALUES ($1) ON CONFLICT DO NOTHING', [topicId]);
         }
         await retireKeys(transaction, dialect, retiredKeys, clock.epochMs());
+        // Objects from 0.1.0 lie outside the root. A recovery may have left them out, so only the store can give them up.
+        await transaction.query(
+          `DELETE FROM files WHERE state = 'uploading' AND origin = 'stray'
+           AND substr(object_key, 1, ${[...head.root].length}) <> $1`,
+          [head.root],
+        );
         await transaction.query(SET_HEAD, [head.archiveId, head.root, head.position, head.entryId]);
       }),
   };
