@@ -1,33 +1,10 @@
-import { isPlaceholder, openGapsOf, type Recovery, reindex as rebuild } from '@hedgerow/writer';
+import { isPlaceholder, type Recovery, reindex as rebuild } from '@hedgerow/writer';
 import { withArchive } from '../archive/open-archive.js';
 import { progressLine } from '../archive/progress-line.js';
+import { doubtsOf } from '../archive/recovery-doubts.js';
 import { plural, print } from '../check/format.js';
 import type { CommonOptions } from '../config-source.js';
 import { formatBytes } from '../format-bytes.js';
-
-function doubtsOf({ firstLostEntry, damagedKeys, undescribedCount, archives }: Recovery): string[] {
-  const doubts = damagedKeys.map(
-    (key) =>
-      `${key} has a damaged description, and is left out. Copy it now if you want it: an archiver will delete it.`,
-  );
-  if (undescribedCount > 0) {
-    doubts.push(
-      `Left out: ${plural(undescribedCount, 'object')} from 0.1.0, which only the lost checkpoint described.`,
-    );
-  }
-  if (firstLostEntry === null) return doubts;
-  const gappy = new Set(
-    archives.filter((each) => openGapsOf(each).length > 0).map(({ topicName }) => topicName),
-  );
-  return [
-    `What the missing entries did, from entry ${firstLostEntry} on, cannot be known. If they trimmed records, deleted ` +
-      'topics or set records aside, those that are still in the store may be served again: check hedgerow status, and trim again.',
-    ...(gappy.size > 0
-      ? [`Consumers wait at offsets that no object holds, in: ${[...gappy].join(', ')}.`]
-      : []),
-    ...doubts,
-  ];
-}
 
 function reportRecovery(recovery: Recovery): Promise<void> {
   const doubts = doubtsOf(recovery);

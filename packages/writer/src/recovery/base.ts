@@ -23,7 +23,8 @@ export async function chooseBase(
   const bound = await headOf(index);
   if (bound) return { head: bound, knowsBareObjects: true };
   const { binding, ...contents } = await own.snapshot();
-  if (binding.state !== 'unbound' || contents.archives.length === 0) return { head: null, knowsBareObjects: false };
+  if (binding.state !== 'unbound' || contents.archives.length === 0)
+    return { head: null, knowsBareObjects: false };
   // An index from 0.1.0 stands in for checkpoint 0, but may be an older copy than the one that was upgraded.
   const head = { archiveId, root, position: 0, entryId: await own.firstEntryId() };
   await restore(index, { head, contents, pages: pagesOf(own, contents.archives) }, onRows);

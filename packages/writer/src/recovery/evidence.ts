@@ -3,10 +3,14 @@ import {
   type ArchiveChange,
   type ArchiveContents,
   type ArchivedPartition,
+  EVERY_OFFSET,
   type Gap,
+  gapsWithout,
   type JournalEntry,
+  joinGaps,
   type PartitionId,
   partitionKey,
+  type Section,
 } from '@hedgerow/control-plane';
 import { numberOf } from '../archive/divergence.js';
 import { isPlaceholder, resumeOffset } from '../archive/edits.js';
@@ -26,6 +30,8 @@ export type LogEvidence = {
   end: bigint;
   gaps: readonly Gap[];
   acceptedUntilOffset: bigint;
+  /** The offsets of the base's rows whose object has gone. */
+  readonly vanished: Gap[];
   /** For each value of `cuts`: where the next cut fell, and the greatest start that a merge saw. */
   readonly cutAt: Map<number, bigint>;
   readonly mergedFrom: Map<number, bigint>;
@@ -63,7 +69,7 @@ export class Evidence {
     return this.logs.getOrInsertComputed(partitionKey(partition), () => ({
       ...{ id: null, base: null, setAsideFrom: null, openedAtMs: Infinity },
       ...{ cuts: 0, start: null, end: 0n, gaps: [], acceptedUntilOffset: 0n },
-      ...{ cutAt: new Map(), mergedFrom: new Map(), generations: new Set() },
+      ...{ vanished: [], cutAt: new Map(), mergedFrom: new Map(), generations: new Set() },
     }));
   }
 
@@ -89,6 +95,13 @@ export class Evidence {
     return log;
   }
 
+  addVanished(section: Section): void {
+    const { vanished } = this.of(section);
+    for (const { baseOffset, lastOffset } of section.rows) {
+      vanished.push({ startOffset: baseOffset, endOffset: lastOffset + 1n, accepted: false });
+    }
+  }
+
   #addChange(change: ArchiveChange, atMs: number): void {
     switch (change.kind) {
       case 'open':
@@ -105,13 +118,13 @@ export class Evidence {
       case 'gap': {
         const { startOffset, endOffset } = change;
         const log = this.#reach(change.log, endOffset);
-        log.gaps = [...log.gaps, { startOffset, endOffset, accepted: false }];
+        log.gaps = joinGaps([...log.gaps, { startOffset, endOffset, accepted: false }]);
         break;
       }
       case 'accept': {
         const log = this.of(change.log);
-        log.gaps = log.gaps.map((gap) =>
-          gap.endOffset <= change.untilOffset ? { ...gap, accepted: true } : gap,
+        log.gaps = joinGaps(
+          log.gaps.map((gap) => (gap.endOffset <= change.untilOffset ? { ...gap, accepted: true } : gap)),
         );
         log.acceptedUntilOffset = change.untilOffset;
         break;
@@ -130,7 +143,7 @@ export class Evidence {
           log.start = { offset: endOffset, atMs };
         }
         log.cutAt.set(cuts - 1, endOffset);
-        const gaps = log.gaps.filter((gap) => gap.endOffset <= endOffset);
+        const gaps = gapsWithout(log.gaps, endOffset, EVERY_OFFSET);
         Object.assign(log, { cuts, gaps, end: endOffset, acceptedUntilOffset: 0n });
         break;
       }

@@ -5,6 +5,7 @@ import { batchesIn, identify, readRow } from '../archive/row-batches.js';
 import type { Bucket } from '../bucket/bucket.js';
 import { DamageError } from '../bucket/damage.js';
 import type { Evidence, LogEvidence } from './evidence.js';
+import { Holes } from './holes.js';
 import { partingOffset, partOf } from './lineage.js';
 import type { FoundRow, RowHeap } from './row-heap.js';
 
@@ -96,7 +97,7 @@ async function lastBatchIn(bucket: Bucket, row: FoundRow): Promise<LastBatch | n
   }
 }
 
-/** Keeps one row for each offset. Offsets that no row holds become a gap. `null` if there is no archive to show. */
+/** Keeps one row for each offset. Offsets that may have been lost become a gap. `null` if there is no archive to show. */
 export async function rebuildLog(workshop: Workshop, log: LogEvidence): Promise<ArchiveState | null> {
   const { bucket, evidence, found, kept, wasteful } = workshop;
   const { id, base, setAsideFrom } = log;
@@ -109,13 +110,7 @@ export async function rebuildLog(workshop: Workshop, log: LogEvidence): Promise<
   let start = startOf(workshop, id, log, cuts);
   let last: FoundRow | null = null;
   const gaps: Gap[] = [];
-  const addGap = (startOffset: bigint, endOffset: bigint): void => {
-    const wasAccepted = (gap: Gap): boolean =>
-      gap.accepted && gap.startOffset <= startOffset && endOffset <= gap.endOffset;
-    if (startOffset < endOffset) {
-      gaps.push({ startOffset, endOffset, accepted: setAsideFrom !== null || log.gaps.some(wasAccepted) });
-    }
-  };
+  const holes = new Holes(log);
   for await (const whole of rowsAfterCuts(workshop, id, log, { cuts, start })) {
     start ??= workshop.hasUndescribed && setAsideFrom === null ? 0n : whole.baseOffset;
     const next: bigint = last ? last.lastOffset + 1n : start;
@@ -126,13 +121,16 @@ export async function rebuildLog(workshop: Workshop, log: LogEvidence): Promise<
         ? await partOf(bucket, whole, ({ baseOffset }) => baseOffset >= next)
         : whole;
     if (!row) continue;
-    addGap(next, row.baseOffset);
+    gaps.push(...holes.gapsIn(next, row.baseOffset, row.cuts));
     kept.add(row);
     last = row;
   }
   if (start === null || (setAsideFrom !== null && !last)) return null;
-  const nextOffset = last ? last.lastOffset + 1n : start;
-  if (cuts === log.cuts) addGap(nextOffset, log.end);
+  const rowsEnd = last ? last.lastOffset + 1n : start;
+  const end = cuts === log.cuts && log.end > rowsEnd ? log.end : rowsEnd;
+  const lastGaps = holes.gapsAtEnd(rowsEnd, end, cuts);
+  gaps.push(...lastGaps);
+  const nextOffset = lastGaps[0]?.startOffset ?? end;
   const endsAsBefore = base?.nextOffset === nextOffset && base.cuts === cuts;
   return {
     ...{ ...id, logStartOffset: start, nextOffset, gaps, cuts, setAsideFrom },

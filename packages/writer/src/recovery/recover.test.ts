@@ -1,4 +1,4 @@
-import { acceptance, deleteArchive, editArchives, trimArchive } from '../archive/edits.js';
+import { acceptance, deleteArchive, editArchives, gapBefore, trimArchive } from '../archive/edits.js';
 import { loadArchive, reindex } from '../bucket/load-archive.js';
 import { openJournal } from '../bucket/open-journal.js';
 import { Fuse, MERGE_AFTER_MS, startModelArchiver } from '../testing/model-archiver.js';
@@ -137,4 +137,44 @@ it('stops a writer on the old history, and can be run again after an interruptio
   await expect(trimArchive(bench.journal, bench.log, 5n)).rejects.toThrow('Run hedgerow reindex');
   await recovered();
   expect(await contentsOf(other)).toEqual(await contentsOf(bench));
+});
+
+describe('gaps', () => {
+  const gap = (startOffset: bigint, endOffset: bigint, accepted: boolean) => ({
+    startOffset,
+    endOffset,
+    accepted,
+  });
+  const gapsOf = async (at: Workbench) => (await at.index.archives.list([bench.log]))[0].gaps;
+
+  it('opens none where the index had a hole between rows and no gap', async () => {
+    lose((await bench.rowsOf(bench.log))[1].objectKey);
+    await bench.tamper('DELETE FROM batches WHERE base_offset = 10');
+    loseHistory();
+    await recovered(bench);
+    expect(await gapsOf(bench)).toEqual([]);
+  });
+
+  it.each([
+    [1, gap(10n, 20n, false)],
+    [2, gap(20n, 30n, false)],
+  ])('opens one where the object of the index’s row %i has gone', async (row, expected) => {
+    lose((await bench.rowsOf(bench.log))[row].objectKey);
+    loseHistory();
+    await recovered(bench);
+    expect(await gapsOf(bench)).toEqual([expected]);
+  });
+
+  it.each([
+    ['both', [gap(30n, 50n, true)]],
+    ['the first', [gap(30n, 40n, true), gap(40n, 50n, false)]],
+  ])('keeps two that touch as they were, with %s accepted', async (which, expected) => {
+    await editArchives(bench.journal, [bench.log], (archive) => acceptance(archive, 40n));
+    await editArchives(bench.journal, [bench.log], (archive) =>
+      (which === 'both' ? acceptance : gapBefore)(archive, 50n),
+    );
+    lose(bench.keysIn('journal')[1]);
+    await recovered();
+    expect([await gapsOf(bench), await gapsOf(other)]).toEqual([expected, expected]);
+  });
 });

@@ -41,7 +41,12 @@ type Options = Readonly<{
 }>;
 
 type Objects = Map<string, ArchiveObject>;
-type History = Readonly<{ evidence: Evidence; knowsBareObjects: boolean; firstLost: number | null; lastLost: number }>;
+type History = Readonly<{
+  evidence: Evidence;
+  knowsBareObjects: boolean;
+  firstLost: number | null;
+  lastLost: number;
+}>;
 
 /** Takes the temporary index as far as it can go exactly, and notes what the entries after that say. */
 async function readWhatSurvives(
@@ -50,7 +55,9 @@ async function readWhatSurvives(
   fencedAt: number,
 ): Promise<History> {
   const { index } = journal;
-  const { head, knowsBareObjects } = await chooseBase(journal, own, (count) => report(`Read ${count} rows of the index`));
+  const { head, knowsBareObjects } = await chooseBase(journal, own, (count) =>
+    report(`Read ${count} rows of the index`),
+  );
   const gather = async (): Promise<Evidence> =>
     new Evidence(head ? await index.snapshot() : { archives: [], deletedTopicIds: [], retiredKeys: [] });
   let evidence: Evidence | null = null;
@@ -83,9 +90,11 @@ async function addIndexedRows(
     key.startsWith(objectsUnder(root)) || key.startsWith(bareObjectsUnder(root));
   const archives = evidence.logs.values().flatMap(({ base }) => (base ? [base] : []));
   for await (const page of pagesOf(index, [...archives])) {
-    for (const { sections, ...object } of page.objects.filter(
-      ({ key }) => sizes.has(key) || !wasListed(key),
-    )) {
+    for (const { sections, ...object } of page.objects) {
+      if (wasListed(object.key) && !sizes.has(object.key)) {
+        for (const section of sections) evidence.addVanished(section);
+        continue;
+      }
       objects.set(object.key, object);
       for (const section of sections) {
         const log = evidence.of(section);
@@ -151,7 +160,11 @@ export async function recover(journal: Journal, options: Options): Promise<void>
   const { index, bucket, root } = journal;
   const { clock, directory, report } = options;
   const head = await fence(journal, options.reached, clock.epochMs());
-  const { evidence, knowsBareObjects, firstLost, lastLost } = await readWhatSurvives(journal, options, head.position);
+  const { evidence, knowsBareObjects, firstLost, lastLost } = await readWhatSurvives(
+    journal,
+    options,
+    head.position,
+  );
   const sizes = new Map<string, number>();
   for (const prefix of [objectsUnder(root), bareObjectsUnder(root)]) {
     for await (const listed of bucket.pages(prefix)) for (const { key, size } of listed) sizes.set(key, size);
@@ -163,7 +176,14 @@ export async function recover(journal: Journal, options: Options): Promise<void>
   const bare = [...sizes.keys()].filter((key) => key.startsWith(bareObjectsUnder(root)));
   const isAccountedFor = (key: string): boolean => objects.has(key) || evidence.retiredKeys.has(key);
   const undescribedCount = knowsBareObjects ? 0 : bare.filter((key) => !isAccountedFor(key)).length;
-  const workshop: Workshop = { bucket, evidence, found, kept, wasteful: new Set(), hasUndescribed: undescribedCount > 0 };
+  const workshop: Workshop = {
+    bucket,
+    evidence,
+    found,
+    kept,
+    wasteful: new Set(),
+    hasUndescribed: undescribedCount > 0,
+  };
   const mayBeCommitted = (key: string): boolean =>
     evidence.committedKeys.has(key) || (uploadedAfter(key) < lastLost && !evidence.retiredKeys.has(key));
   const unread = [...sizes].filter(

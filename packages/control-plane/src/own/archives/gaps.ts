@@ -17,7 +17,8 @@ export function gapsWithout(gaps: readonly Gap[], startOffset: bigint, endOffset
     .filter((gap) => gap.startOffset < gap.endOffset);
 }
 
-function joined(gaps: readonly Gap[]): Gap[] {
+/** In order, with those that touch made one unless only one of them is accepted. */
+export function joinGaps(gaps: readonly Gap[]): Gap[] {
   const result: Gap[] = [];
   for (const gap of gaps.toSorted((a, b) => Number(a.startOffset - b.startOffset))) {
     const last = result.at(-1);
@@ -39,7 +40,7 @@ export async function changeGaps(
     [topicId, partition],
   );
   const before = rows.map(gapOf);
-  const after = joined(change(before));
+  const after = joinGaps(change(before));
   if (before.length === 0 && after.length === 0) return before;
   for (const { startOffset, endOffset, accepted } of after) {
     const values = [topicId, partition, startOffset, endOffset, Number(accepted)];
