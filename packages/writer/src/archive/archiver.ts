@@ -4,6 +4,7 @@ import { reasonOf, sleep } from '@hedgerow/runtime';
 import { Bucket } from '../bucket/bucket.js';
 import { openJournal, requireNoOtherArchive } from '../bucket/open-journal.js';
 import { outlastStore } from '../bucket/outlast.js';
+import { lastWitnessed, requireReached } from '../bucket/witness.js';
 import type { WriterDependencies } from '../dependencies.js';
 import { Janitor } from '../janitor.js';
 import { Upkeep } from '../upkeep/upkeep.js';
@@ -76,7 +77,10 @@ export class Archiver {
     const group = new ProgressGroup(archive.groupId, this.#clusters.report, dependencies.clock);
     const journal = await outlastStore(dependencies, signal, async () => {
       await this.#refuseFreshStart(group);
-      return openJournal(dependencies);
+      const opened = await openJournal(dependencies);
+      // Otherwise it would reuse the numbers of lost entries, and delete their objects as orphans.
+      await requireReached(opened, await lastWitnessed(opened.bucket, opened.root, signal));
+      return opened;
     });
     const context: ArchiveContext = {
       ...dependencies,
