@@ -9,6 +9,7 @@ import {
   type RowPage,
 } from '@hedgerow/control-plane';
 import type { Bucket } from './bucket.js';
+import { DamageError } from './damage.js';
 import { ArchiveRefusal, LostHistory } from './documents.js';
 import { checkpointKey, checkpointsUnder, entriesUnder, pageKey, pagesUnder, positionOf } from './keys.js';
 
@@ -111,11 +112,18 @@ export async function writeCheckpoint(
   return checkpoint;
 }
 
-export async function newestCheckpoint(bucket: Bucket, root: string): Promise<Checkpoint> {
-  const key = (await bucket.keys(checkpointsUnder(root))).at(-1);
+/** Whether the error shows that a checkpoint or one of its pages is missing or damaged. */
+export const isBroken = (error: unknown): boolean =>
+  error instanceof LostHistory || error instanceof DamageError;
+
+export async function readCheckpoint(bucket: Bucket, key: string | undefined): Promise<Checkpoint> {
   const checkpoint = key === undefined ? null : await bucket.get<Checkpoint>(key);
   if (checkpoint) return checkpoint;
   throw new LostHistory("The archive's checkpoint");
+}
+
+export async function newestCheckpoint(bucket: Bucket, root: string): Promise<Checkpoint> {
+  return readCheckpoint(bucket, (await bucket.keys(checkpointsUnder(root))).at(-1));
 }
 
 export async function* storedPages(
@@ -130,7 +138,26 @@ export async function* storedPages(
   }
 }
 
-/** Deletes some of what lies before the newest checkpoint that is a day old. Resolves with whether more is left. */
+/** Whether the checkpoint is a day old, and a rebuild could start from it. */
+async function replacesHistory(
+  bucket: Bucket,
+  root: string,
+  key: string,
+  nowMs: number,
+  signal?: AbortSignal,
+): Promise<boolean> {
+  try {
+    const checkpoint = await readCheckpoint(bucket, key);
+    if (nowMs - checkpoint.atMs < HISTORY_MS) return false;
+    for await (const _page of storedPages(bucket, root, checkpoint)) signal?.throwIfAborted();
+    return true;
+  } catch (error) {
+    if (isBroken(error)) return false;
+    throw error;
+  }
+}
+
+/** Deletes some of what lies before the newest whole checkpoint that is a day old. Resolves with whether more is left. */
 export async function pruneHistory(
   bucket: Bucket,
   root: string,
@@ -139,10 +166,10 @@ export async function pruneHistory(
 ): Promise<boolean> {
   const keys = await bucket.keys(checkpointsUnder(root));
   let floor = positionOf(keys[0] ?? '0');
-  for (const key of keys.slice(1)) {
-    const checkpoint = await bucket.get<Checkpoint>(key);
-    if (!checkpoint || nowMs - checkpoint.atMs < HISTORY_MS) break;
-    floor = checkpoint.position;
+  for (const key of keys.slice(1).reverse()) {
+    if (!(await replacesHistory(bucket, root, key, nowMs, signal))) continue;
+    floor = positionOf(key);
+    break;
   }
   if (floor === 0) return false;
   const isOld = (key: string): boolean => positionOf(key) < floor;

@@ -10,12 +10,13 @@ import {
 } from '@hedgerow/control-plane';
 import { type Recovery, recover } from '../recovery/recover.js';
 import { Bucket } from './bucket.js';
-import { newestCheckpoint, storedPages } from './checkpoint.js';
 import { ArchiveRefusal, LostHistory } from './documents.js';
-import { Journal, lostEntry } from './journal.js';
-import { objectsUnder, rootOf, uploadedAfter } from './keys.js';
+import { Journal } from './journal.js';
+import { rootOf } from './keys.js';
 import { archivesIn, type JournalDependencies, requireMarker } from './open-journal.js';
-import { copyIndex, restore } from './restore.js';
+import { readHistory, supersedeCheckpoint } from './read-history.js';
+import { copyIndex } from './restore.js';
+import { lastWitnessed } from './witness.js';
 
 export type LoadOptions = Readonly<{
   /** Needed only where several archives share a prefix. */
@@ -62,35 +63,6 @@ function reporter({ signal, onProgress }: LoadOptions): (line: string) => void {
   };
 }
 
-/** The last entry that an object's key shows to have existed. */
-async function lastWitnessed(bucket: Bucket, root: string, signal?: AbortSignal): Promise<number> {
-  let last = 0;
-  for await (const objects of bucket.pages(objectsUnder(root))) {
-    signal?.throwIfAborted();
-    last = Math.max(last, ...objects.map(({ key }) => uploadedAfter(key)));
-  }
-  return last;
-}
-
-/** If it rejects, the index is left as far as it got. `reached` gives an entry that must be there. */
-async function readHistory(
-  journal: Journal,
-  reached: Promise<number>,
-  report: (line: string) => void,
-): Promise<void> {
-  const { index, bucket, archiveId, root } = journal;
-  const contents = await newestCheckpoint(bucket, root);
-  const head = { archiveId, root, position: contents.position, entryId: contents.id };
-  await restore(index, { head, contents, pages: storedPages(bucket, root, contents) }, (count) =>
-    report(`Read ${count} of the checkpoint's ${contents.rowCount} rows`),
-  );
-  await journal.catchUp((position) => report(`Read the journal up to entry ${position}`));
-  const last = await reached;
-  await journal.catchUp();
-  const { position } = await journal.head();
-  if (position < last) throw lostEntry(position + 1);
-}
-
 /** With `own`, the index that is being rebuilt, it recovers from lost history. */
 async function load(
   dependencies: StoreDependencies,
@@ -113,12 +85,14 @@ async function load(
   };
   try {
     const journal = new Journal(index.archives, bucket, clock, place);
-    await readHistory(journal, reached, report).catch(async (error: unknown) => {
+    const broken = await readHistory(journal, reached, report).catch(async (error: unknown) => {
       // An entry that does not follow the one before it is what an interrupted recovery leaves.
       if (!own || !(error instanceof LostHistory || error instanceof IndexSetupError)) throw error;
       const { onRecovery } = options;
       await recover(journal, { own, reached: await reached, directory, clock, report, onRecovery });
+      return null;
     });
+    if (own && broken !== null) await supersedeCheckpoint(journal, broken, clock.epochMs());
     return { index, journal, close };
   } catch (error) {
     await close();
