@@ -37,12 +37,7 @@ Hedgerow also reads these keys of the broker's own:
 
 ${table(BROKER_OWN_KEYS)}
 
-Hedgerow refuses to start if:
-
-- the reader has its own certificate for a broker's SSL listener, because every client would get that identity. SASL_SSL is fine, since each client logs in as itself;
-- the broker's listener uses TLS, but the reader would serve other hosts without it;
-- the reader's listener uses SASL, but the broker's asks for no login;
-- TLS or SASL keys are set for a connection that would not use them.
+Some unsafe combinations are [refused](security.md#settings-that-are-refused).
 
 ## TLS
 
@@ -167,7 +162,7 @@ ${IGNORED_INKLESS_KEYS.map((key) => `- \`${key}\``).join('\n')}
 function table(group: KeyGroup): string {
   const rows = Object.entries(group).map(
     ([key, spec]) =>
-      `| \`${key}\`${spec.reloads ? ' ↻' : ''} | ${capitalise(spec.type.expects.replace('a whole number from', 'from'))} | ${describeDefault(spec)} | ${spec.doc} |`,
+      `| \`${key}\`${spec.reloads ? ' ↻' : ''} | ${capitalise(spec.type.expects.replace('a whole number from', 'from').replace(/^a name of letters.*/, 'a name'))} | ${describeDefault(spec)} | ${spec.doc} |`,
   );
   return ['| Key | Value | Default | Meaning |', '|---|---|---|---|', ...rows].join('\n');
 }
