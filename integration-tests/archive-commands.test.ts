@@ -127,7 +127,7 @@ describeWith(
             filesOf(site, 'objects').some((path) =>
               readFileSync(path).includes(site.values(offset, offset + 1)[0]),
             );
-          expect(holds(19)).toBe(true);
+          await eventually(() => holds(19)); // A merge may delete a file as it is read.
           await site.succeed(['trim', '--topic=damaged', '--partition=0', '--offset=20']);
           await eventually(() => !holds(19) && filesOf(site, 'objects').length === 1);
           await archiver.stop();

@@ -68,7 +68,7 @@ describeWith(
         const empty = elsewhere();
         const reader = await site.start('serve', empty);
         expect(await site.fetch(reader, 10)).toMatchObject(WAITS);
-        expect(reader.stderr()).toContain('hedgerow reindex');
+        await eventually(() => expect(reader.stderr()).toContain('hedgerow reindex'));
         expect(await site.run(['archive'], empty)).toMatchObject(
           refusal(/store .* holds an archive.*hedgerow reindex.*second archive/),
         );
@@ -264,7 +264,7 @@ describeWith(
       await site.produce(20, 60);
       await site.expireAtBroker(40);
       expect(await site.fetch(reader, 20)).toMatchObject(WAITS);
-      expect(reader.stderr()).toContain('accept-gap');
+      await eventually(() => expect(reader.stderr()).toContain('accept-gap'));
 
       await archiver.restart();
       await site.untilArchived(60);

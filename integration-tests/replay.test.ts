@@ -93,6 +93,8 @@ describeWith(['kafka', 'kafkajs', 'kcat', 'java'], 'replay, once the cluster and
       await direct.ask(AlterConfigs, 2, { resources, validateOnly: false });
       await direct.deleteTopic('reborn');
       await eventually(() => kafka.createTopic('reborn'));
+      // Or the records could still go into the deleted topic.
+      await eventually(async () => expect((await direct.describe('reborn')).topicId).not.toBe(firstRebornId));
       await eventually(() => direct.produce('reborn', batchOf('newer')));
     });
     await archiver.restart();
