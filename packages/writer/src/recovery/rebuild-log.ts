@@ -1,28 +1,13 @@
-import { randomUUID } from 'node:crypto';
 import type { ArchivedPartition, ArchiveState, Gap, LastBatch } from '@hedgerow/control-plane';
-import { asideName } from '../archive/divergence.js';
 import { batchesIn, identify, readRow } from '../archive/row-batches.js';
 import type { Bucket } from '../bucket/bucket.js';
 import { DamageError } from '../bucket/damage.js';
-import type { Evidence, LogEvidence } from './evidence.js';
+import type { LogEvidence } from './evidence.js';
 import { Holes } from './holes.js';
-import { partingOffset, partOf } from './lineage.js';
-import type { FoundRow, RowHeap } from './row-heap.js';
-
-export type Workshop = Readonly<{
-  bucket: Bucket;
-  evidence: Evidence;
-  /** Every row that may belong to an archive, and those that do. */
-  found: RowHeap;
-  kept: RowHeap;
-  /** Objects with bytes that no row needs. */
-  wasteful: Set<string>;
-  /** Objects from 0.1.0 were left out. They may hold the start of any log that nothing else shows. */
-  hasUndescribed: boolean;
-}>;
-
-const NO_END = 2n ** 63n;
-const smaller = (a: bigint, b: bigint): bigint => (a < b ? a : b);
+import { partOf } from './lineage.js';
+import type { FoundRow } from './row-heap.js';
+import { rowsAfterCuts, setOvertakenAside } from './set-aside.js';
+import type { Workshop } from './workshop.js';
 
 /** The latest start that anything shows, or `null`. */
 function startOf({ found }: Workshop, id: ArchivedPartition, log: LogEvidence, cuts: number): bigint | null {
@@ -35,55 +20,6 @@ function startOf({ found }: Workshop, id: ArchivedPartition, log: LogEvidence, c
   const offset =
     (cuts > log.cuts ? found.rowsOf(id).find(isBelowAfterCut)?.baseOffset : null) ?? start.offset;
   return merged !== null && merged > offset ? merged : offset;
-}
-
-function asideOf(
-  { evidence }: Workshop,
-  id: ArchivedPartition,
-  cuts: number,
-  start: LogEvidence['start'],
-): LogEvidence {
-  const topicName = asideName(id, cuts + 1);
-  const known = evidence.logs
-    .values()
-    .find((log) => log.setAsideFrom === id.topicId && log.id?.topicName === topicName);
-  const aside = evidence.named({ ...id, topicName, topicId: known?.id?.topicId ?? randomUUID() });
-  return known ?? Object.assign(aside, { setAsideFrom: id.topicId, cuts, start });
-}
-
-/** The log's rows in order, with overlaps. Those that a cut took out go to their set-aside topic instead. */
-async function* rowsAfterCuts(
-  workshop: Workshop,
-  id: ArchivedPartition,
-  log: LogEvidence,
-  { cuts, start }: Readonly<{ cuts: number; start: bigint | null }>,
-): AsyncGenerator<FoundRow> {
-  const { bucket, found } = workshop;
-  const limits = new Map<number, bigint>();
-  let limit = start !== null && start < (log.start?.offset ?? 0n) ? start : NO_END;
-  for (let before = cuts - 1; before >= (log.base?.cuts ?? 0); before--) {
-    const cutAt =
-      log.cutAt.get(before) ??
-      (log.generations.has(before) ? await partingOffset(bucket, found, id, before) : null);
-    limit = smaller(limit, cutAt ?? NO_END);
-    limits.set(before, limit);
-  }
-  const asides = new Map<number, LogEvidence>();
-  for (const row of found.rowsOf(id)) {
-    const end = limits.get(row.cuts) ?? NO_END;
-    if (row.lastOffset < end) {
-      yield row;
-      continue;
-    }
-    const isAcross = row.baseOffset < end;
-    const head = isAcross ? await partOf(bucket, row, ({ lastOffset }) => lastOffset < end) : null;
-    const tail = isAcross ? await partOf(bucket, row, ({ lastOffset }) => lastOffset >= end) : row;
-    const laterStart = log.start && log.start.offset > end ? log.start : null;
-    const aside = asides.getOrInsertComputed(row.cuts, () => asideOf(workshop, id, row.cuts, laterStart));
-    aside.openedAtMs = Math.min(aside.openedAtMs, row.committedAtMs);
-    if (tail && aside.id) found.add({ ...tail, topicId: aside.id.topicId, cuts: aside.cuts });
-    if (head) yield head;
-  }
 }
 
 /** By this the archiver tells whether the broker still has the same log. */
@@ -106,6 +42,7 @@ export async function rebuildLog(workshop: Workshop, log: LogEvidence): Promise<
     for (const { objectKey } of found.rowsOf(id)) wasteful.add(objectKey);
     return null;
   }
+  if (setAsideFrom === null) await setOvertakenAside(workshop, id);
   const cuts = Math.max(log.cuts, ...log.generations);
   let start = startOf(workshop, id, log, cuts);
   let last: FoundRow | null = null;

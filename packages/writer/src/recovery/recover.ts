@@ -12,9 +12,10 @@ import { restore } from '../bucket/restore.js';
 import { inParallel } from '../in-parallel.js';
 import { chooseBase } from './base.js';
 import { Evidence } from './evidence.js';
-import { rebuildLog, type Workshop } from './rebuild-log.js';
+import { rebuildLog } from './rebuild-log.js';
 import { type FoundRow, RowHeap } from './row-heap.js';
 import { fence, survivingEntries } from './surviving-entries.js';
+import type { Workshop } from './workshop.js';
 
 const READS_AT_ONCE = 64;
 const LOGS_AT_ONCE = 16;
@@ -100,7 +101,8 @@ async function addIndexedRows(
         const log = evidence.of(section);
         const cuts = log.base?.cuts ?? 0;
         log.generations.add(cuts);
-        for (const row of section.rows) found.add({ ...row, ...idOf(section), objectKey: object.key, cuts });
+        for (const row of section.rows)
+          found.add({ ...row, ...idOf(section), objectKey: object.key, cuts, wasCommitted: true });
       }
     }
   }
@@ -113,6 +115,7 @@ async function addDescribedRows(
   size: number,
 ): Promise<ArchiveObject> {
   const { sections } = await rereading(() => readDescription(bucket, { key, size }));
+  const merges = sections[0]?.logStartOffset === undefined ? 0 : 1;
   let archivedAtMs = Infinity;
   for (const section of sections) {
     const { cuts, rows } = section;
@@ -124,11 +127,10 @@ async function addDescribedRows(
     }
     log.generations.add(cuts);
     for (const row of rows) {
-      found.add({ ...row, ...idOf(section), objectKey: key, cuts });
+      found.add({ ...row, ...idOf(section), objectKey: key, cuts, wasCommitted: merges > 0 });
       archivedAtMs = Math.min(archivedAtMs, row.committedAtMs);
     }
   }
-  const merges = sections[0]?.logStartOffset === undefined ? 0 : 1;
   return { key, size, merges, archivedAtMs, trimmedAtMs: null, expiredAtMs: null };
 }
 

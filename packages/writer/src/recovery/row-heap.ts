@@ -2,8 +2,13 @@ import { DatabaseSync, type StatementSync } from 'node:sqlite';
 import { deserialize, serialize } from 'node:v8';
 import { type LocatedRow, type PartitionId, partitionKey } from '@hedgerow/control-plane';
 
-/** `cuts` is what its archive had when the row was written. */
-export type FoundRow = LocatedRow & Readonly<{ cuts: number }>;
+export type FoundRow = LocatedRow &
+  Readonly<{
+    /** What its archive had when the row was written. */
+    cuts: number;
+    /** An index or a merge had it. Any other may be of an upload that no entry took. */
+    wasCommitted: boolean;
+  }>;
 
 const ROWS_PER_QUERY = 200;
 
@@ -12,6 +17,8 @@ export class RowHeap implements Disposable {
   readonly #database: DatabaseSync;
   readonly #insert: StatementSync;
   readonly #select: StatementSync;
+  readonly #delete: StatementSync;
+  readonly #places = new WeakMap<FoundRow, bigint[]>();
   #count = 0n;
 
   constructor(path: string) {
@@ -20,6 +27,7 @@ export class RowHeap implements Disposable {
       CREATE TABLE heap (log text, base integer, minus_last integer, n integer, row blob,
         PRIMARY KEY (log, base, minus_last, n)) WITHOUT ROWID; BEGIN`);
     this.#insert = this.#database.prepare('INSERT INTO heap VALUES (?, ?, ?, ?, ?)');
+    this.#delete = this.#database.prepare('DELETE FROM heap WHERE (log, base, minus_last, n) = (?, ?, ?, ?)');
     this.#select = this.#database.prepare(
       `SELECT row, base, minus_last, n FROM heap WHERE log = ? AND (base, minus_last, n) > (?, ?, ?)
        ORDER BY base, minus_last, n LIMIT ${ROWS_PER_QUERY}`,
@@ -30,12 +38,19 @@ export class RowHeap implements Disposable {
     this.#insert.run(partitionKey(row), row.baseOffset, -row.lastOffset, this.#count++, serialize(row));
   }
 
+  /** For a row that `rowsOf` has given. */
+  remove(row: FoundRow): void {
+    this.#delete.run(partitionKey(row), ...(this.#places.get(row) as bigint[]));
+  }
+
   /** By base offset, and then the longest first. */
   *rowsOf(log: PartitionId): Generator<FoundRow, undefined> {
     for (let after = [-1n, 0n, 0n]; ;) {
       const found = this.#select.all(partitionKey(log), ...after) as unknown as [Uint8Array, ...bigint[]][];
-      for (const [row, ...place] of found) {
-        yield deserialize(row);
+      for (const [bytes, ...place] of found) {
+        const row: FoundRow = deserialize(bytes);
+        this.#places.set(row, place);
+        yield row;
         after = place;
       }
       if (found.length < ROWS_PER_QUERY) return;

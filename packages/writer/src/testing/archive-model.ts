@@ -354,6 +354,13 @@ class History {
     const labelsIn = (contents) =>
       [...contents.values()].flatMap(({ batches }) => batches.map(({ label }) => label));
     expect(labelsIn(recovered)).toEqual(expect.arrayContaining(labelsIn(this.#before)));
+    // What the broker has never taken back must be under its own topic, and not merely set aside.
+    for (const [partition, log] of this.#broker.logs.entries()) {
+      const key = `${TOPIC.topicId}/${partition}`;
+      const own = this.#before.get(key)?.batches.filter((batch) => log.batches.includes(batch)) ?? [];
+      const astray = own.filter((batch) => !recovered.get(key)?.batches.includes(batch));
+      expect(astray.map(({ label }) => label)).toEqual([]);
+    }
   }
 
   /** With no more faults, one archiver catches up, merges and cleans. */
