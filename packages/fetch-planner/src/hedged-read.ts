@@ -45,6 +45,7 @@ export class HedgedRead {
   #hedge: { trigger: Trigger; outcome: string; sent: boolean } | null = null;
   #primaryError: StoreError | null = null;
   #retries = 0;
+  #pausedMs = 0;
   #ended = false;
 
   constructor(
@@ -78,11 +79,11 @@ export class HedgedRead {
     if (!primary || this.#hedge?.sent) return;
     const { context, lane, policy } = this.route;
     const due = policy.hedgeDue(primary, this.extent.demanded);
-    const dueInMs = due ? due.at - context.clock.now() : 0;
-    // A body that we have paused ourselves has not stalled.
-    const waitMs = isWaitingForTurn(primary.controller.signal)
-      ? Math.max(dueInMs, REFUSAL_PAUSE_MS)
-      : dueInMs;
+    // The time for which we pause a body ourselves does not count towards a stall.
+    const isPaused = isWaitingForTurn(primary.controller.signal);
+    if (isPaused) this.#pausedMs += REFUSAL_PAUSE_MS;
+    const dueInMs = due ? due.at + this.#pausedMs - context.clock.now() : 0;
+    const waitMs = isPaused ? Math.max(dueInMs, REFUSAL_PAUSE_MS) : dueInMs;
     this.#cancelTimer?.();
     if (!due) return;
     if (waitMs > 0) {

@@ -322,7 +322,7 @@ describe('with no thresholds set', () => {
     await clock.advance(200);
     expect(store.reads).toHaveLength(1);
     bulk.isWaiting = false;
-    await clock.advance(25);
+    await clock.advance(45);
     expect(store.reads).toHaveLength(2);
   });
 

@@ -45,7 +45,8 @@ export class Evidence {
   readonly withheld = new Map<string, boolean>();
   readonly deletedTopicIds: Set<string>;
   readonly retiredKeys: Set<string>;
-  readonly committedKeys = new Set<string>();
+  /** By object and then by partition, the first and last offsets that an entry took. */
+  readonly committed = new Map<string, Map<string, readonly [bigint, bigint]>>();
 
   constructor({
     archives,
@@ -110,11 +111,15 @@ export class Evidence {
         }
         break;
       case 'append':
-      case 'merge':
-        this.committedKeys.add(change.object.key);
-        for (const section of change.sections)
-          this.#reach(section, (section.rows.at(-1)?.lastOffset ?? -1n) + 1n);
+      case 'merge': {
+        const taken = this.committed.getOrInsert(change.object.key, new Map());
+        for (const section of change.sections) {
+          const lastOffset = section.rows.at(-1)?.lastOffset ?? -1n;
+          taken.set(partitionKey(section), [section.rows[0]?.baseOffset ?? 0n, lastOffset]);
+          this.#reach(section, lastOffset + 1n);
+        }
         break;
+      }
       case 'gap': {
         const { startOffset, endOffset } = change;
         const log = this.#reach(change.log, endOffset);

@@ -1,36 +1,15 @@
 import type { PartitionId } from '@hedgerow/control-plane';
-import { type Batch, batchesIn, isSameBatch, partOfRow, readRow } from '../archive/row-batches.js';
+import { type Batch, isSameBatch } from '../archive/row-batches.js';
 import type { Bucket } from '../bucket/bucket.js';
 import { uploadedAfter } from '../bucket/keys.js';
+import { batchesOf } from './row-bytes.js';
 import type { FoundRow, RowHeap } from './row-heap.js';
-
-/** The batches of a row that pass the test, which must be adjacent. Only a row's bytes show where they part. */
-export async function partOf(
-  bucket: Bucket,
-  row: FoundRow,
-  test: (batch: Batch) => boolean,
-): Promise<FoundRow | null> {
-  const bytes = await readRow(bucket, row);
-  const part = partOfRow(row, bytes, batchesIn(bytes).filter(test));
-  return part && { ...row, ...part };
-}
-
-/** A row's batches below an offset, and the rest. */
-export async function splitAt(
-  bucket: Bucket,
-  row: FoundRow,
-  offset: bigint,
-): Promise<[FoundRow | null, FoundRow | null]> {
-  if (row.lastOffset < offset) return [row, null];
-  if (row.baseOffset >= offset) return [null, row];
-  return [
-    await partOf(bucket, row, ({ lastOffset }) => lastOffset < offset),
-    await partOf(bucket, row, ({ lastOffset }) => lastOffset >= offset),
-  ];
-}
 
 const overlap = (a: Pick<Batch, 'baseOffset' | 'lastOffset'>, b: typeof a): boolean =>
   a.baseOffset <= b.lastOffset && b.baseOffset <= a.lastOffset;
+
+const isCopy = (a: FoundRow, b: FoundRow): boolean =>
+  a.verbatimCrc === b.verbatimCrc && a.byteSize === b.byteSize;
 
 /** The first batches at which two overlapping rows differ, or `null` if they are of one log. */
 async function firstDifference(
@@ -38,8 +17,8 @@ async function firstDifference(
   row: FoundRow,
   rival: FoundRow,
 ): Promise<[Batch, Batch] | null> {
-  if (row.verbatimCrc === rival.verbatimCrc && row.byteSize === rival.byteSize) return null;
-  const [ours, theirs] = [batchesIn(await readRow(bucket, row)), batchesIn(await readRow(bucket, rival))];
+  if (isCopy(row, rival)) return null;
+  const [ours, theirs] = [(await batchesOf(bucket, row)) ?? [], (await batchesOf(bucket, rival)) ?? []];
   let next = 0;
   for (const batch of ours) {
     while ((theirs[next]?.lastOffset ?? batch.baseOffset) < batch.baseOffset) next++;
@@ -63,23 +42,42 @@ function compareClaims([a, aBatch]: [FoundRow, Batch], [b, bBatch]: [FoundRow, B
 /**
  * An archiver may upload records and fail before it commits them. If the broker then loses them, other records are
  * archived at the same offsets with no cut. Gives each such object, with the offset from which it is of the lost log.
+ * A row that proves unreadable leaves the heap, so that its rival is used.
  */
 export async function overtakenUploads(
   bucket: Bucket,
   heap: RowHeap,
   log: PartitionId,
+  cutAt: ReadonlyMap<number, bigint>,
 ): Promise<Map<string, bigint>> {
   const overtaken = new Map<string, bigint>();
   const isOvertakenAt = ({ objectKey }: FoundRow, offset: bigint): boolean =>
     offset >= (overtaken.get(objectKey) ?? offset + 1n);
+  /** Whether a cut between the two may be why they differ at this offset. */
+  const mayBeCut = (a: FoundRow, b: FoundRow, offset: bigint): boolean => {
+    for (let cuts = Math.min(a.cuts, b.cuts); cuts < Math.max(a.cuts, b.cuts); cuts++)
+      if (offset >= (cutAt.get(cuts) ?? 0n)) return true;
+    return false;
+  };
   let nearby: FoundRow[] = [];
   for (const row of heap.rowsOf(log)) {
     nearby = nearby.filter(({ lastOffset }) => lastOffset >= row.baseOffset);
     for (const rival of nearby) {
-      if (rival.cuts !== row.cuts || (rival.wasCommitted && row.wasCommitted)) continue;
-      const [ours, theirs] = (await firstDifference(bucket, row, rival)) ?? [];
-      if (!ours || !theirs || isOvertakenAt(row, ours.baseOffset) || isOvertakenAt(rival, theirs.baseOffset))
+      if (
+        (rival.wasCommitted && row.wasCommitted) ||
+        isCopy(row, rival) ||
+        mayBeCut(row, rival, row.baseOffset)
+      )
         continue;
+      for (const each of [row, rival]) if (!(await batchesOf(bucket, each))) heap.remove(each);
+      const [ours, theirs] = (await firstDifference(bucket, row, rival)) ?? [];
+      if (
+        !ours ||
+        !theirs ||
+        mayBeCut(row, rival, ours.lastOffset > theirs.lastOffset ? ours.lastOffset : theirs.lastOffset)
+      )
+        continue;
+      if (isOvertakenAt(row, ours.baseOffset) || isOvertakenAt(rival, theirs.baseOffset)) continue;
       if (compareClaims([row, ours], [rival, theirs]) > 0) overtaken.set(rival.objectKey, theirs.baseOffset);
       else overtaken.set(row.objectKey, ours.baseOffset);
     }

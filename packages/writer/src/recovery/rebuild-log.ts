@@ -1,10 +1,9 @@
 import type { ArchivedPartition, ArchiveState, Gap, LastBatch } from '@hedgerow/control-plane';
-import { batchesIn, identify, readRow } from '../archive/row-batches.js';
+import { identify } from '../archive/row-batches.js';
 import type { Bucket } from '../bucket/bucket.js';
-import { DamageError } from '../bucket/damage.js';
 import type { LogEvidence } from './evidence.js';
 import { Holes } from './holes.js';
-import { partOf } from './lineage.js';
+import { batchesOf, partOf } from './row-bytes.js';
 import type { FoundRow } from './row-heap.js';
 import { rowsAfterCuts, setOvertakenAside } from './set-aside.js';
 import type { Workshop } from './workshop.js';
@@ -24,13 +23,8 @@ function startOf({ found }: Workshop, id: ArchivedPartition, log: LogEvidence, c
 
 /** By this the archiver tells whether the broker still has the same log. */
 async function lastBatchIn(bucket: Bucket, row: FoundRow): Promise<LastBatch | null> {
-  try {
-    const batch = batchesIn(await readRow(bucket, row)).at(-1);
-    return batch ? identify(batch) : null;
-  } catch (error) {
-    if (error instanceof DamageError) return null; // `verify` names it.
-    throw error;
-  }
+  const batch = (await batchesOf(bucket, row))?.at(-1);
+  return batch ? identify(batch) : null;
 }
 
 /** Keeps one row for each offset. Offsets that may have been lost become a gap. `null` if there is no archive to show. */
@@ -42,7 +36,7 @@ export async function rebuildLog(workshop: Workshop, log: LogEvidence): Promise<
     for (const { objectKey } of found.rowsOf(id)) wasteful.add(objectKey);
     return null;
   }
-  if (setAsideFrom === null) await setOvertakenAside(workshop, id);
+  if (setAsideFrom === null) await setOvertakenAside(workshop, id, log);
   const cuts = Math.max(log.cuts, ...log.generations);
   let start = startOf(workshop, id, log, cuts);
   let last: FoundRow | null = null;

@@ -1,3 +1,4 @@
+import { gunzipSync } from 'node:zlib';
 import { acceptance, deleteArchive, editArchives, gapBefore, trimArchive } from '../archive/edits.js';
 import { loadArchive, reindex } from '../bucket/load-archive.js';
 import { openJournal } from '../bucket/open-journal.js';
@@ -128,6 +129,27 @@ it.each([0, 500])('makes a gap of an object that has become %i zeros, and names 
   expect((await contentsOf(other)).orders.gaps).toEqual([
     { startOffset: 10n, endOffset: 20n, accepted: false },
   ]);
+});
+
+it('keeps what was set aside when the cut is lost and a later trim is not', async () => {
+  await diverge();
+  await bench.archiveOne();
+  await trimArchive(bench.journal, bench.log, 22n);
+  const isCut = (key) => gunzipSync(bench.store.objects.get(key)).includes('"cut"');
+  lose(...bench.keysIn('journal').filter(isCut));
+  await recovered();
+  const aside = 'orders.set-aside-0-1';
+  const [found, wanted] = [await contentsOf(other), await contentsOf(bench)];
+  expect(found[aside].bytes.includes(wanted[aside].bytes)).toBe(true);
+});
+
+it('passes over a damaged copy of rows that a merge has too', async () => {
+  const [{ objectKey }] = await bench.rowsOf(bench.log);
+  await merge();
+  bench.store.objects.get(objectKey)[30] ^= 1;
+  loseHistory();
+  await recovered();
+  expect(await contentsOf(other)).toEqual(await contentsOf(bench));
 });
 
 it('stops a writer on the old history, and can be run again after an interruption', async () => {

@@ -1,5 +1,11 @@
 import { join } from 'node:path';
-import type { ArchiveIndex, ArchiveObject, ArchiveState, RowPage } from '@hedgerow/control-plane';
+import {
+  type ArchiveIndex,
+  type ArchiveObject,
+  type ArchiveState,
+  partitionKey,
+  type RowPage,
+} from '@hedgerow/control-plane';
 import type { Clock } from '@hedgerow/runtime';
 import { idOf } from '../archive/edits.js';
 import { isMissing } from '../bucket/bucket.js';
@@ -126,8 +132,10 @@ async function addDescribedRows(
       continue;
     }
     log.generations.add(cuts);
+    const [from, to] = evidence.committed.get(key)?.get(partitionKey(section)) ?? [0n, -1n];
     for (const row of rows) {
-      found.add({ ...row, ...idOf(section), objectKey: key, cuts, wasCommitted: merges > 0 });
+      const wasCommitted = merges > 0 || (row.baseOffset >= from && row.lastOffset <= to);
+      found.add({ ...row, ...idOf(section), objectKey: key, cuts, wasCommitted });
       archivedAtMs = Math.min(archivedAtMs, row.committedAtMs);
     }
   }
@@ -187,7 +195,7 @@ export async function recover(journal: Journal, options: Options): Promise<void>
     hasUndescribed: undescribedCount > 0,
   };
   const mayBeCommitted = (key: string): boolean =>
-    evidence.committedKeys.has(key) || (uploadedAfter(key) < lastLost && !evidence.retiredKeys.has(key));
+    evidence.committed.has(key) || (uploadedAfter(key) < lastLost && !evidence.retiredKeys.has(key));
   const unread = [...sizes].filter(
     ([key]) => key.startsWith(objectsUnder(root)) && !objects.has(key) && mayBeCommitted(key),
   );

@@ -6,7 +6,7 @@ export type FoundRow = LocatedRow &
   Readonly<{
     /** What its archive had when the row was written. */
     cuts: number;
-    /** An index or a merge had it. Any other may be of an upload that no entry took. */
+    /** An index, an entry or a merge had it. Any other may be of an upload that no entry took. */
     wasCommitted: boolean;
   }>;
 

@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import type { ArchivedPartition } from '@hedgerow/control-plane';
 import { asideName } from '../archive/divergence.js';
 import type { LogEvidence } from './evidence.js';
-import { overtakenUploads, partingOffset, splitAt } from './lineage.js';
+import { overtakenUploads, partingOffset } from './lineage.js';
+import { splitAt } from './row-bytes.js';
 import type { FoundRow } from './row-heap.js';
 import type { Workshop } from './workshop.js';
 
@@ -39,9 +40,13 @@ function asideFor(
 }
 
 /** Where two uploads disagree and no cut lies between them, the winner is a guess, so the loser is kept too. */
-export async function setOvertakenAside(workshop: Workshop, id: ArchivedPartition): Promise<void> {
+export async function setOvertakenAside(
+  workshop: Workshop,
+  id: ArchivedPartition,
+  log: LogEvidence,
+): Promise<void> {
   const { bucket, found } = workshop;
-  const overtaken = await overtakenUploads(bucket, found, id);
+  const overtaken = await overtakenUploads(bucket, found, id, log.cutAt);
   if (overtaken.size === 0) return;
   const setAside = asideFor(workshop, id, NO_CUT, null);
   for (const row of found.rowsOf(id)) {
@@ -73,16 +78,19 @@ export async function* rowsAfterCuts(
   const asides = new Map<number, (row: FoundRow) => void>();
   for (const row of found.rowsOf(id)) {
     const end = limits.get(row.cuts) ?? NO_END;
-    const laterStart = log.start && log.start.offset > end ? log.start : null;
+    const isCutLost = limits.has(row.cuts) && !log.cutAt.has(row.cuts);
+    // A trim that follows a lost entry may be later than the cut, and then it spared what was set aside.
+    const trimmed = isCutLost ? log.base && { offset: log.base.logStartOffset, atMs: 0 } : log.start;
+    const laterStart = trimmed && trimmed.offset > end ? trimmed : null;
     const setAside = (part: FoundRow): void =>
       asides.getOrInsertComputed(row.cuts, () => asideFor(workshop, id, row.cuts + 1, laterStart))(part);
     const [head, tail] = await splitAt(bucket, row, end);
     if (tail) setAside(tail);
-    if (!head) continue;
-    // Below the start nothing is left to compare with, so a cut that no entry shows may have taken these too.
-    const mayBeCut = limits.has(row.cuts) && !log.cutAt.has(row.cuts);
-    const [unsure, rest] = await splitAt(bucket, head, mayBeCut ? (start ?? 0n) : 0n);
-    if (unsure && unsure.lastOffset >= (log.start?.offset ?? 0n)) setAside(unsure);
+    // Below the start nothing is left to compare with, so a lost cut may have taken these too.
+    const [below, rest] = head ? await splitAt(bucket, head, isCutLost ? (start ?? 0n) : 0n) : [];
+    const [dropped, unsure] = below ? await splitAt(bucket, below, trimmed?.offset ?? 0n) : [];
+    if (dropped) workshop.wasteful.add(row.objectKey);
+    if (unsure) setAside(unsure);
     if (rest) yield rest;
   }
 }

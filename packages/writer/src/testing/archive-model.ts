@@ -77,7 +77,8 @@ class History {
       await this.#clock.advance(this.#pick([100, 6000, 6000, MERGE_AFTER_MS]));
       await this.#observe();
     }
-    await this.#checkRecovery();
+    await this.#checkRecovery((key) => /\/(objects|archives)\//.test(key));
+    await this.#checkRecovery((key) => !/\/(journal|checkpoints)\//.test(key) || this.#random() < 0.7);
     await this.#settle();
     await this.#checkEnd();
   }
@@ -341,12 +342,11 @@ class History {
     if (setAsideFrom) this.seen.add('set aside');
   }
 
-  /** On a copy of the store with no history. Trims can't be known then, but no batch may go missing or astray. */
-  async #checkRecovery() {
+  /** On a copy of the store that has lost history. Not all trims are known then, but no batch may go missing or astray. */
+  async #checkRecovery(survives: (key: string) => boolean) {
     this.trace.push('recover');
     const store = new MapStore();
-    for (const [key, bytes] of this.#store.objects)
-      if (/\/(objects|archives)\//.test(key)) store.objects.set(key, bytes);
+    for (const [key, bytes] of this.#store.objects) if (survives(key)) store.objects.set(key, bytes);
     const dependencies = { ...this.#dependencies(await this.#open(await this.indexes.fresh())), store };
     await reindex(dependencies);
     const recovered = await this.#contents(await openJournal(dependencies));
