@@ -13,7 +13,7 @@ import { pagesOf, writeCheckpoint } from '../bucket/checkpoint.js';
 import { DamageError, rereading } from '../bucket/damage.js';
 import { readDescription } from '../bucket/description.js';
 import type { Journal } from '../bucket/journal.js';
-import { bareObjectsUnder, objectsUnder, uploadedAfter } from '../bucket/keys.js';
+import { bareObjectsUnder, objectsUnder } from '../bucket/keys.js';
 import { restore } from '../bucket/restore.js';
 import { inParallel } from '../in-parallel.js';
 import { chooseBase } from './base.js';
@@ -52,7 +52,6 @@ type History = Readonly<{
   evidence: Evidence;
   knowsBareObjects: boolean;
   firstLost: number | null;
-  lastLost: number;
 }>;
 
 /** Takes the temporary index as far as it can go exactly, and notes what the entries after that say. */
@@ -70,7 +69,7 @@ async function readWhatSurvives(
   let evidence: Evidence | null = null;
   let [position, entryId] = [head?.position ?? 0, head?.entryId];
   const lost: number[] = [];
-  const noteLostBefore = (next: number): unknown => next > position + 1 && lost.push(position + 1, next - 1);
+  const noteLostBefore = (next: number): unknown => next > position + 1 && lost.push(position + 1);
   for await (const entry of survivingEntries(journal, position, fencedAt)) {
     noteLostBefore(entry.position);
     if (!evidence && entry.previousId === entryId) await index.apply([entry]);
@@ -83,7 +82,7 @@ async function readWhatSurvives(
   }
   noteLostBefore(fencedAt);
   evidence ??= await gather();
-  return { evidence, knowsBareObjects, firstLost: lost[0] ?? null, lastLost: lost.at(-1) ?? 0 };
+  return { evidence, knowsBareObjects, firstLost: lost[0] ?? null };
 }
 
 /** The index's rows, but for those whose object has gone since. */
@@ -170,11 +169,7 @@ export async function recover(journal: Journal, options: Options): Promise<void>
   const { index, bucket, root } = journal;
   const { clock, directory, report } = options;
   const head = await fence(journal, options.reached, clock.epochMs());
-  const { evidence, knowsBareObjects, firstLost, lastLost } = await readWhatSurvives(
-    journal,
-    options,
-    head.position,
-  );
+  const { evidence, knowsBareObjects, firstLost } = await readWhatSurvives(journal, options, head.position);
   const sizes = new Map<string, number>();
   for (const prefix of [objectsUnder(root), bareObjectsUnder(root)]) {
     for await (const listed of bucket.pages(prefix)) for (const { key, size } of listed) sizes.set(key, size);
@@ -194,8 +189,9 @@ export async function recover(journal: Journal, options: Options): Promise<void>
     wasteful: new Set(),
     hasUndescribed: undescribedCount > 0,
   };
+  // The journal's last entries may be lost too, so any upload that was not given up may have been committed.
   const mayBeCommitted = (key: string): boolean =>
-    evidence.committed.has(key) || (uploadedAfter(key) < lastLost && !evidence.retiredKeys.has(key));
+    evidence.committed.has(key) || !evidence.retiredKeys.has(key);
   const unread = [...sizes].filter(
     ([key]) => key.startsWith(objectsUnder(root)) && !objects.has(key) && mayBeCommitted(key),
   );

@@ -348,7 +348,14 @@ class History {
     const store = new MapStore();
     for (const [key, bytes] of this.#store.objects) if (survives(key)) store.objects.set(key, bytes);
     const dependencies = { ...this.#dependencies(await this.#open(await this.indexes.fresh())), store };
-    await reindex(dependencies);
+    const onRecovery = jest.fn();
+    await reindex(dependencies, { onRecovery });
+    // Nothing shows that only the last entries are lost. The archiver then fetches their records again.
+    const lastEntry = [...this.#store.objects.keys()]
+      .filter((key) => key.includes('/journal/'))
+      .sort()
+      .at(-1);
+    if (onRecovery.mock.calls.length === 0 && !store.objects.has(lastEntry)) return;
     const recovered = await this.#contents(await openJournal(dependencies));
     for (const archive of recovered.values()) this.#checkCover(archive);
     const labelsIn = (contents) =>
