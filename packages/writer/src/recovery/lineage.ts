@@ -87,7 +87,7 @@ export async function overtakenUploads(
 }
 
 /**
- * The first offset at which the rows written after `cuts` cuts differ from later ones, which is where the next cut
+ * The first offset at which the rows that a log had after `cuts` cuts differ from later ones, which is where the next cut
  * fell. Overlaps alone don't show it, since a merge copies rows.
  */
 export async function partingOffset(
@@ -95,18 +95,20 @@ export async function partingOffset(
   heap: RowHeap,
   log: PartitionId,
   cuts: number,
+  /** Whether the earlier cuts left a row's batch at that offset. */
+  wasKept: (row: FoundRow, offset: bigint) => boolean,
 ): Promise<bigint | null> {
   const laterRows = heap.rowsOf(log).filter((row) => row.cuts > cuts);
   let nearby: FoundRow[] = [];
   let next = laterRows.next().value;
-  for (const row of heap.rowsOf(log).filter((each) => each.cuts === cuts)) {
+  for (const row of heap.rowsOf(log).filter((each) => each.cuts <= cuts && wasKept(each, each.baseOffset))) {
     for (; next && next.baseOffset <= row.lastOffset; next = laterRows.next().value) {
       if (next.lastOffset >= row.baseOffset) nearby.push(next);
     }
     nearby = nearby.filter(({ lastOffset }) => lastOffset >= row.baseOffset);
     for (const rival of nearby.filter((each) => overlap(each, row))) {
       const [differing] = (await firstDifference(bucket, row, rival)) ?? [];
-      if (differing) return differing.baseOffset;
+      if (differing && wasKept(row, differing.baseOffset)) return differing.baseOffset;
     }
   }
   return null;

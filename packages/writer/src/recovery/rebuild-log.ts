@@ -15,7 +15,7 @@ function startOf({ found }: Workshop, id: ArchivedPartition, log: LogEvidence, c
   if (!start) return merged;
   // Only a cut lowers a start. If its entry is lost, what was archived below the start since then shows it.
   const isBelowAfterCut = (row: FoundRow): boolean =>
-    row.cuts > log.cuts && row.lastOffset < start.offset && row.committedAtMs > start.atMs;
+    row.cuts > log.cuts && row.baseOffset < start.offset && row.committedAtMs > start.atMs;
   const offset =
     (cuts > log.cuts ? found.rowsOf(id).find(isBelowAfterCut)?.baseOffset : null) ?? start.offset;
   return merged !== null && merged > offset ? merged : offset;

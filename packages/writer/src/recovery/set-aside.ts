@@ -7,6 +7,9 @@ import { splitAt } from './row-bytes.js';
 import type { FoundRow } from './row-heap.js';
 import type { Workshop } from './workshop.js';
 
+/** How many cuts a log has had, and its start if anything shows that. */
+type Outline = Readonly<{ cuts: number; start: bigint | null }>;
+
 const NO_END = 2n ** 63n;
 /** Cuts count from 1, which leaves this number for what a recovery sets aside by itself. */
 const NO_CUT = 0;
@@ -58,39 +61,60 @@ export async function setOvertakenAside(
   }
 }
 
+/** For each value of `cuts` since the base, where the next cut fell. `NO_END` if nothing shows that. */
+async function findCuts(
+  { bucket, found }: Workshop,
+  id: ArchivedPartition,
+  log: LogEvidence,
+  { cuts, start }: Outline,
+): Promise<Map<number, bigint>> {
+  const points = new Map<number, bigint>();
+  const loweredStart = start !== null && start < (log.start?.offset ?? 0n) ? start : NO_END;
+  const wasKept = (row: FoundRow, offset: bigint): boolean =>
+    points.entries().every(([before, point]) => before < row.cuts || offset < point);
+  for (let before = log.base?.cuts ?? 0; before < cuts; before++) {
+    const point =
+      log.cutAt.get(before) ??
+      smaller(loweredStart, (await partingOffset(bucket, found, id, before, wasKept)) ?? NO_END);
+    points.set(before, point);
+  }
+  return points;
+}
+
 /** The log's rows in order, with overlaps. Those that a cut took out go to their set-aside topic instead. */
 export async function* rowsAfterCuts(
   workshop: Workshop,
   id: ArchivedPartition,
   log: LogEvidence,
-  { cuts, start }: Readonly<{ cuts: number; start: bigint | null }>,
+  outline: Outline,
 ): AsyncGenerator<FoundRow> {
-  const { bucket, found } = workshop;
-  const limits = new Map<number, bigint>();
-  let limit = start !== null && start < (log.start?.offset ?? 0n) ? start : NO_END;
-  for (let before = cuts - 1; before >= (log.base?.cuts ?? 0); before--) {
-    const cutAt =
-      log.cutAt.get(before) ??
-      (log.generations.has(before) ? await partingOffset(bucket, found, id, before) : null);
-    limit = smaller(limit, cutAt ?? NO_END);
-    limits.set(before, limit);
-  }
+  const { bucket, found, wasteful } = workshop;
+  const points = await findCuts(workshop, id, log, outline);
   const asides = new Map<number, (row: FoundRow) => void>();
-  for (const row of found.rowsOf(id)) {
-    const end = limits.get(row.cuts) ?? NO_END;
-    const isCutLost = limits.has(row.cuts) && !log.cutAt.has(row.cuts);
+
+  /** Gives what the cut leaves of the row. */
+  const cut = async (row: FoundRow, before: number, point: bigint): Promise<FoundRow | null> => {
+    const isLost = !log.cutAt.has(before);
     // A trim that follows a lost entry may be later than the cut, and then it spared what was set aside.
-    const trimmed = isCutLost ? log.base && { offset: log.base.logStartOffset, atMs: 0 } : log.start;
-    const laterStart = trimmed && trimmed.offset > end ? trimmed : null;
+    const trimmed = isLost ? log.base && { offset: log.base.logStartOffset, atMs: 0 } : null;
+    const asideStart = trimmed && trimmed.offset > point ? trimmed : null;
     const setAside = (part: FoundRow): void =>
-      asides.getOrInsertComputed(row.cuts, () => asideFor(workshop, id, row.cuts + 1, laterStart))(part);
-    const [head, tail] = await splitAt(bucket, row, end);
+      asides.getOrInsertComputed(before, () => asideFor(workshop, id, before + 1, asideStart))(part);
+    const [head, tail] = await splitAt(bucket, row, point);
     if (tail) setAside(tail);
+    if (!head || !isLost) return head;
     // Below the start nothing is left to compare with, so a lost cut may have taken these too.
-    const [below, rest] = head ? await splitAt(bucket, head, isCutLost ? (start ?? 0n) : 0n) : [];
+    const [below, rest] = await splitAt(bucket, head, outline.start ?? 0n);
     const [dropped, unsure] = below ? await splitAt(bucket, below, trimmed?.offset ?? 0n) : [];
-    if (dropped) workshop.wasteful.add(row.objectKey);
+    if (dropped) wasteful.add(row.objectKey);
     if (unsure) setAside(unsure);
-    if (rest) yield rest;
+    return rest;
+  };
+
+  for (const whole of found.rowsOf(id)) {
+    let row: FoundRow | null = whole;
+    for (const [before, point] of points)
+      if (row && before >= whole.cuts) row = await cut(row, before, point);
+    if (row) yield row;
   }
 }
