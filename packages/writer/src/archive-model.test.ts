@@ -6,7 +6,7 @@ import { runHistory } from './testing/archive-model.js';
 /** HEDGEROW_MODEL_SEEDS=500 runs more, and HEDGEROW_MODEL_SEEDS=17-17 replays one. */
 const [last, first = 1] = (process.env.HEDGEROW_MODEL_SEEDS ?? '30').split('-').map(Number).reverse();
 /** In these, a recovery meets an upload that was never committed, or a cut that nothing shows. */
-const RARE_SEEDS = process.env.HEDGEROW_MODEL_SEEDS ? [] : [170, 172, 286, 297, 348, 396];
+const RARE_SEEDS = process.env.HEDGEROW_MODEL_SEEDS ? [] : [170, 172, 286, 297, 348, 396, 744];
 const seeds = [...Array.from({ length: last - first + 1 }, (_, n) => first + n), ...RARE_SEEDS];
 
 const seen = new Set<string>();

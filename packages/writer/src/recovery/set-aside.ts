@@ -98,16 +98,26 @@ export async function* rowsAfterCuts(
     // A trim that follows a lost entry may be later than the cut, and then it spared what was set aside.
     const trimmed = isLost ? log.base && { offset: log.base.logStartOffset, atMs: 0 } : null;
     const asideStart = trimmed && trimmed.offset > point ? trimmed : null;
-    const setAside = (part: FoundRow): void =>
-      asides.getOrInsertComputed(before, () => asideFor(workshop, id, before + 1, asideStart))(part);
+    const moveTo = (number: number, part: FoundRow | null): void => {
+      const start = number === NO_CUT ? null : asideStart;
+      if (part) asides.getOrInsertComputed(number, () => asideFor(workshop, id, number, start))(part);
+    };
+    const setAside = async (part: FoundRow): Promise<void> => {
+      // What lies below the start that a merge gave this cut's topic may be a later cut's.
+      const merged =
+        isLost && points.has(before + 1) ? knownAside(workshop, id, before + 1)?.mergedFrom : null;
+      const [unplaced, own] = await splitAt(bucket, part, merged?.values().next().value ?? 0n);
+      moveTo(NO_CUT, unplaced);
+      moveTo(before + 1, own);
+    };
     const [head, tail] = await splitAt(bucket, row, point);
-    if (tail) setAside(tail);
+    if (tail) await setAside(tail);
     if (!head || !isLost) return head;
     // Below the start nothing is left to compare with, so a lost cut may have taken these too.
     const [below, rest] = await splitAt(bucket, head, outline.start ?? 0n);
     const [dropped, unsure] = below ? await splitAt(bucket, below, trimmed?.offset ?? 0n) : [];
     if (dropped) wasteful.add(row.objectKey);
-    if (unsure) setAside(unsure);
+    if (unsure) await setAside(unsure);
     return rest;
   };
 
