@@ -77,7 +77,7 @@ export class BrokerSession {
     }
     const asked: Sent[] = [];
     const forgotten: Sent[] = [];
-    for (const stream of isFull ? [...forwarded].sort((a, b) => a.turn - b.turn) : changed) {
+    for (const stream of isFull ? inTurn(forwarded) : changed) {
       const before = this.#sent.get(stream);
       const key = byName ? stream.topic.key : (stream.known?.id.topicId ?? '');
       // After a failure the broker's silence decides what comes next, so that stream is named anyway.
@@ -144,6 +144,15 @@ export class BrokerSession {
     if (partitions?.size === 0) this.#byKey.delete(sent.key);
     return sent;
   }
+}
+
+/** Longest unserved first. An idle consumer's are in order already, and sorting even two allocates a KiB. */
+function inTurn(streams: Iterable<PartitionStream>): PartitionStream[] {
+  const list = [...streams];
+  const isSorted = list.every(
+    ({ turn }, place) => place === 0 || turn >= (list[place - 1] as PartitionStream).turn,
+  );
+  return isSorted ? list : list.sort((a, b) => a.turn - b.turn);
 }
 
 function positionOf({ position, from }: Sent): Position {

@@ -68,7 +68,7 @@ export class Locator {
       if (now >= this.#reviewAt) this.#review(now);
       this.wakeAt = Math.min(this.wakeAt, this.#reviewAt);
     }
-    this.#askIndex(fetch);
+    if (this.#staleLogs.length + this.#rowWants.length > 0) this.#askIndex(fetch);
     this.grants?.ask();
     this.#askBroker(fetch);
   }
@@ -259,8 +259,8 @@ export class Locator {
 
   #askIndex({ trace }: RunningFetch): void {
     const { gateway, inBackground } = this.parts;
-    const [logs, wants] = [this.#staleLogs, this.#rowWants];
-    if (logs.length + wants.length === 0) return;
+    const logs = this.#staleLogs;
+    const wants = this.#rowWants;
     this.#staleLogs = [];
     this.#rowWants = [];
     const lookup = trace?.child('index.lookup', { 'hedgerow.partitions': logs.length + wants.length });

@@ -4,7 +4,13 @@ export function groupByTopic<Item, Partition>(
   topicOf: (item: Item) => string,
   partitionOf: (item: Item) => Partition,
 ): [topic: string, partitions: Partition[]][] {
-  return Array.from(Map.groupBy(items, topicOf), ([topic, own]) => [topic, own.map(partitionOf)]);
+  // Every fetch comes here, and for a few items `Map.groupBy` costs several times as much.
+  const topics = new Map<string, Partition[]>();
+  for (const item of items) {
+    const topic = topicOf(item);
+    if (!topics.get(topic)?.push(partitionOf(item))) topics.set(topic, [partitionOf(item)]);
+  }
+  return [...topics];
 }
 
 /** The way back: finds a partition's entry in a response. */

@@ -45,7 +45,8 @@ export class ReplyQueue {
     try {
       for (const step of inSteps(slices, stepBytes)) {
         this.writingSince = null;
-        await writes.waitFor(totalBytes(step));
+        const turn = writes.waitFor(totalBytes(step));
+        if (turn) await turn;
         this.writingSince = this.clock.now();
         await writeSlices(this.socket, step);
       }

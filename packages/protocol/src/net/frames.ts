@@ -51,7 +51,8 @@ export class FrameReader {
 
   /** The size of the next frame, or null if the peer closed between frames. */
   async nextSize(): Promise<number | null> {
-    if (!(await this.#hasArrived(PREFIX_BYTES))) {
+    while (this.#lacks(PREFIX_BYTES)) await this.#change();
+    if (this.#buffered < PREFIX_BYTES) {
       if (this.#buffered === 0 && !this.#error) return null;
       throw this.#truncation();
     }
@@ -62,7 +63,8 @@ export class FrameReader {
 
   /** At least the next few bytes, which stay unread. Use them before the next call. */
   async peek(size: number): Promise<Buffer> {
-    if (!(await this.#hasArrived(size))) throw this.#truncation();
+    while (this.#lacks(size)) await this.#change();
+    if (this.#buffered < size) throw this.#truncation();
     const first = (this.#chunks[0] as Buffer).subarray(this.#consumed);
     return first.length >= size ? first : Buffer.concat(this.#chunks.with(0, first), size);
   }
@@ -77,13 +79,14 @@ export class FrameReader {
     });
   }
 
-  async #hasArrived(bytes: number): Promise<boolean> {
-    while (this.#buffered < bytes && !this.#ended) {
-      await new Promise<void>((resolve) => {
-        this.#wake = resolve;
-      });
-    }
-    return this.#buffered >= bytes;
+  #lacks(bytes: number): boolean {
+    return this.#buffered < bytes && !this.#ended;
+  }
+
+  #change(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#wake = resolve;
+    });
   }
 
   #truncation(): Error {
@@ -156,6 +159,7 @@ export function writeSlices(socket: Writable, slices: readonly Uint8Array[]): Pr
       if (error || socket.destroyed) reject(error ?? new Error('The connection closed during a write'));
       else resolve();
     };
+    if (slices.length === 1) return void socket.write(slices[0], flushed);
     socket.cork();
     let left = slices.length;
     for (const slice of slices) socket.write(slice, --left === 0 ? flushed : undefined);
