@@ -53,7 +53,7 @@ services:
         [CMD, node, -e, "fetch('http://127.0.0.1:9465/readyz').then(({ ok }) => process.exit(ok ? 0 : 1))"]
 
   kafka:
-    image: apache/kafka:4.1.1
+    image: apache/kafka:4.4.0
     environment:
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller

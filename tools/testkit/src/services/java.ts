@@ -5,7 +5,7 @@ import { installOnce, runTool } from './install.js';
 import { programsDir } from './paths.js';
 
 /** Of the broker, its tools and the Java client. */
-export const KAFKA_VERSION: string = process.env.HEDGEROW_KAFKA_VERSION || '4.1.1';
+export const KAFKA_VERSION: string = process.env.HEDGEROW_KAFKA_VERSION || '4.4.0';
 export const KAFKA_MAJOR: number = Number.parseInt(KAFKA_VERSION, 10);
 
 /** Trades peak speed for a quick start on few cores. */
