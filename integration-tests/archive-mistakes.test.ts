@@ -113,7 +113,9 @@ describeWith(
         ]);
         await site.untilArchived(20);
         for (const line of [status, verify]) await site.type(line);
-        expect(await runKafkaTool('kafka.admin.ConfigCommand', ...configs)).toContain('Completed updating');
+        expect(await runKafkaTool('org.apache.kafka.tools.ConfigCommand', ...configs)).toContain(
+          'Completed updating',
+        );
         await site.expireAtBroker(20);
         expect(await site.read(reader, 0, 20)).toEqual(site.values(0, 20));
         await archiver.stop();

@@ -7,7 +7,14 @@ import { kafkaJars } from '@hedgerow/testkit/services';
 
 const APIS = Object.values(protocol).filter((value) => typeof value === 'object' && 'codecs' in value);
 /** Only the dev broker decodes these, and it stops at the versions that it implements. */
-const CAPPED = ['OffsetCommit', 'OffsetFetch', 'DescribeGroups', 'ListGroups', 'DeleteGroups'];
+const CAPPED = [
+  'OffsetCommit',
+  'OffsetFetch',
+  'DescribeGroups',
+  'ListGroups',
+  'DeleteGroups',
+  'DescribeLogDirs',
+];
 
 const definitions = new Map();
 
