@@ -19,6 +19,7 @@ type Attempt = {
   firstByteAt: number | null;
   lastByteAt: number;
   receivedBytes: number;
+  pausedMs: number;
 };
 
 export type ReadRoute = Readonly<{
@@ -45,7 +46,6 @@ export class HedgedRead {
   #hedge: { trigger: Trigger; outcome: string; sent: boolean } | null = null;
   #primaryError: StoreError | null = null;
   #retries = 0;
-  #pausedMs = 0;
   #ended = false;
 
   constructor(
@@ -81,8 +81,8 @@ export class HedgedRead {
     const due = policy.hedgeDue(primary, this.extent.demanded);
     // The time for which we pause a body ourselves does not count towards a stall.
     const isPaused = isWaitingForTurn(primary.controller.signal);
-    if (isPaused) this.#pausedMs += REFUSAL_PAUSE_MS;
-    const dueInMs = due ? due.at + this.#pausedMs - context.clock.now() : 0;
+    if (isPaused) primary.pausedMs += REFUSAL_PAUSE_MS;
+    const dueInMs = due ? due.at + primary.pausedMs - context.clock.now() : 0;
     const waitMs = isPaused ? Math.max(dueInMs, REFUSAL_PAUSE_MS) : dueInMs;
     this.#cancelTimer?.();
     if (!due) return;
@@ -117,6 +117,7 @@ export class HedgedRead {
       firstByteAt: null,
       lastByteAt: startedAt,
       receivedBytes: 0,
+      pausedMs: 0,
     };
     this.#attempts.add(attempt);
     if (role === 'hedge') lane.hedging++;

@@ -3,6 +3,7 @@ import {
   type ArchiveChange,
   type ArchiveContents,
   type ArchivedPartition,
+  type ArchivedRow,
   EVERY_OFFSET,
   type Gap,
   gapsWithout,
@@ -30,7 +31,7 @@ export type LogEvidence = {
   end: bigint;
   gaps: readonly Gap[];
   acceptedUntilOffset: bigint;
-  /** The offsets of the base's rows whose object has gone. */
+  /** The offsets of rows that have gone or are damaged. */
   readonly vanished: Gap[];
   /** For each value of `cuts`: where the next cut fell, and the greatest start that a merge saw. */
   readonly cutAt: Map<number, bigint>;
@@ -45,8 +46,8 @@ export class Evidence {
   readonly withheld = new Map<string, boolean>();
   readonly deletedTopicIds: Set<string>;
   readonly retiredKeys: Set<string>;
-  /** By object and then by partition, the first and last offsets that an entry took. */
-  readonly committed = new Map<string, Map<string, readonly [bigint, bigint]>>();
+  /** The objects that entries took. If only in part, with each partition's first and last offsets. */
+  readonly committed = new Map<string, 'whole' | Map<string, readonly [bigint, bigint]>>();
 
   constructor({
     archives,
@@ -96,6 +97,13 @@ export class Evidence {
     return log;
   }
 
+  hasCommitted(objectKey: string, partition: PartitionId, { baseOffset, lastOffset }: ArchivedRow): boolean {
+    const taken = this.committed.get(objectKey);
+    if (taken === 'whole') return true;
+    const [from, to] = taken?.get(partitionKey(partition)) ?? [0n, -1n];
+    return baseOffset >= from && lastOffset <= to;
+  }
+
   addVanished(section: Section): void {
     const { vanished } = this.of(section);
     for (const { baseOffset, lastOffset } of section.rows) {
@@ -112,12 +120,14 @@ export class Evidence {
         break;
       case 'append':
       case 'merge': {
-        const taken = this.committed.getOrInsert(change.object.key, new Map());
-        for (const section of change.sections) {
+        const ranges = change.sections.map((section) => {
           const lastOffset = section.rows.at(-1)?.lastOffset ?? -1n;
-          taken.set(partitionKey(section), [section.rows[0]?.baseOffset ?? 0n, lastOffset]);
           this.#reach(section, lastOffset + 1n);
-        }
+          return [partitionKey(section), [section.rows[0]?.baseOffset ?? 0n, lastOffset]] as const;
+        });
+        // A day's ranges of a thousand partitions would take gigabytes.
+        const isPartial = change.kind === 'append' && change.partial;
+        this.committed.set(change.object.key, isPartial ? new Map(ranges) : 'whole');
         break;
       }
       case 'gap': {

@@ -6,13 +6,13 @@ const without = (gaps: readonly Gap[], others: readonly Gap[]): readonly Gap[] =
 
 /** Tells which of a log's offsets that no row holds are gaps, and which of those were accepted. */
 export class Holes {
-  /** Below its end, the base shows every loss. Any other hole there is one that the broker's log had too. */
-  readonly #mayBeLost: readonly Gap[];
+  constructor(private readonly log: LogEvidence) {}
 
-  constructor(private readonly log: LogEvidence) {
-    const { base, vanished } = log;
+  /** Below its end, the base shows every loss. Any other hole there is one that the broker's log had too. */
+  get #mayBeLost(): readonly Gap[] {
+    const { base, vanished } = this.log;
     const beyond = { startOffset: base?.nextOffset ?? 0n, endOffset: EVERY_OFFSET, accepted: false };
-    this.#mayBeLost = joinGaps([...(base?.gaps ?? []), ...vanished, beyond]);
+    return [...(base?.gaps ?? []), ...vanished, beyond];
   }
 
   /** The gaps in a hole of the log as it was after `cuts` cuts. The base says nothing of a later one. */

@@ -1,9 +1,9 @@
 import type { PartitionId } from '@hedgerow/control-plane';
 import { type Batch, isSameBatch } from '../archive/row-batches.js';
-import type { Bucket } from '../bucket/bucket.js';
 import { uploadedAfter } from '../bucket/keys.js';
 import { batchesOf } from './row-bytes.js';
-import type { FoundRow, RowHeap } from './row-heap.js';
+import type { FoundRow } from './row-heap.js';
+import type { Workshop } from './workshop.js';
 
 const overlap = (a: Pick<Batch, 'baseOffset' | 'lastOffset'>, b: typeof a): boolean =>
   a.baseOffset <= b.lastOffset && b.baseOffset <= a.lastOffset;
@@ -13,12 +13,12 @@ const isCopy = (a: FoundRow, b: FoundRow): boolean =>
 
 /** The first batches at which two overlapping rows differ, or `null` if they are of one log. */
 async function firstDifference(
-  bucket: Bucket,
+  workshop: Workshop,
   row: FoundRow,
   rival: FoundRow,
 ): Promise<[Batch, Batch] | null> {
   if (isCopy(row, rival)) return null;
-  const [ours, theirs] = [(await batchesOf(bucket, row)) ?? [], (await batchesOf(bucket, rival)) ?? []];
+  const [ours, theirs] = [(await batchesOf(workshop, row)) ?? [], (await batchesOf(workshop, rival)) ?? []];
   let next = 0;
   for (const batch of ours) {
     while ((theirs[next]?.lastOffset ?? batch.baseOffset) < batch.baseOffset) next++;
@@ -45,8 +45,7 @@ function compareClaims([a, aBatch]: [FoundRow, Batch], [b, bBatch]: [FoundRow, B
  * A row that proves unreadable leaves the heap, so that its rival is used.
  */
 export async function overtakenUploads(
-  bucket: Bucket,
-  heap: RowHeap,
+  workshop: Workshop,
   log: PartitionId,
   cutAt: ReadonlyMap<number, bigint>,
 ): Promise<Map<string, bigint>> {
@@ -60,7 +59,7 @@ export async function overtakenUploads(
     return false;
   };
   let nearby: FoundRow[] = [];
-  for (const row of heap.rowsOf(log)) {
+  for (const row of workshop.found.rowsOf(log)) {
     nearby = nearby.filter(({ lastOffset }) => lastOffset >= row.baseOffset);
     for (const rival of nearby) {
       if (
@@ -69,8 +68,8 @@ export async function overtakenUploads(
         mayBeCut(row, rival, row.baseOffset)
       )
         continue;
-      for (const each of [row, rival]) if (!(await batchesOf(bucket, each))) heap.remove(each);
-      const [ours, theirs] = (await firstDifference(bucket, row, rival)) ?? [];
+      for (const each of [row, rival]) if (!(await batchesOf(workshop, each))) workshop.found.remove(each);
+      const [ours, theirs] = (await firstDifference(workshop, row, rival)) ?? [];
       if (
         !ours ||
         !theirs ||
@@ -91,23 +90,24 @@ export async function overtakenUploads(
  * fell. Overlaps alone don't show it, since a merge copies rows.
  */
 export async function partingOffset(
-  bucket: Bucket,
-  heap: RowHeap,
+  workshop: Workshop,
   log: PartitionId,
   cuts: number,
   /** Whether the earlier cuts left a row's batch at that offset. */
   wasKept: (row: FoundRow, offset: bigint) => boolean,
 ): Promise<bigint | null> {
-  const laterRows = heap.rowsOf(log).filter((row) => row.cuts > cuts);
+  const laterRows = workshop.found.rowsOf(log).filter((row) => row.cuts > cuts);
   let nearby: FoundRow[] = [];
   let next = laterRows.next().value;
-  for (const row of heap.rowsOf(log).filter((each) => each.cuts <= cuts && wasKept(each, each.baseOffset))) {
+  for (const row of workshop.found
+    .rowsOf(log)
+    .filter((each) => each.cuts <= cuts && wasKept(each, each.baseOffset))) {
     for (; next && next.baseOffset <= row.lastOffset; next = laterRows.next().value) {
       if (next.lastOffset >= row.baseOffset) nearby.push(next);
     }
     nearby = nearby.filter(({ lastOffset }) => lastOffset >= row.baseOffset);
     for (const rival of nearby.filter((each) => overlap(each, row))) {
-      const [differing] = (await firstDifference(bucket, row, rival)) ?? [];
+      const [differing] = (await firstDifference(workshop, row, rival)) ?? [];
       if (differing && wasKept(row, differing.baseOffset)) return differing.baseOffset;
     }
   }

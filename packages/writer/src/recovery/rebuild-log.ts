@@ -1,11 +1,11 @@
 import type { ArchivedPartition, ArchiveState, Gap, LastBatch } from '@hedgerow/control-plane';
 import { identify } from '../archive/row-batches.js';
-import type { Bucket } from '../bucket/bucket.js';
+import { uploadedAfter } from '../bucket/keys.js';
 import type { LogEvidence } from './evidence.js';
 import { Holes } from './holes.js';
 import { batchesOf, partOf } from './row-bytes.js';
 import type { FoundRow } from './row-heap.js';
-import { rowsAfterCuts, setOvertakenAside } from './set-aside.js';
+import { rowsAfterCuts, setAsideUnplaced, setOvertakenAside } from './set-aside.js';
 import type { Workshop } from './workshop.js';
 
 /** The latest start that anything shows, or `null`. */
@@ -22,14 +22,14 @@ function startOf({ found }: Workshop, id: ArchivedPartition, log: LogEvidence, c
 }
 
 /** By this the archiver tells whether the broker still has the same log. */
-async function lastBatchIn(bucket: Bucket, row: FoundRow): Promise<LastBatch | null> {
-  const batch = (await batchesOf(bucket, row))?.at(-1);
+async function lastBatchIn(workshop: Workshop, row: FoundRow): Promise<LastBatch | null> {
+  const batch = (await batchesOf(workshop, row))?.at(-1);
   return batch ? identify(batch) : null;
 }
 
 /** Keeps one row for each offset. Offsets that may have been lost become a gap. `null` if there is no archive to show. */
 export async function rebuildLog(workshop: Workshop, log: LogEvidence): Promise<ArchiveState | null> {
-  const { bucket, evidence, found, kept, wasteful } = workshop;
+  const { evidence, found, kept, wasteful } = workshop;
   const { id, base, setAsideFrom } = log;
   if (!id) return null;
   if ([id.topicId, setAsideFrom].some((topicId) => evidence.deletedTopicIds.has(topicId ?? ''))) {
@@ -47,9 +47,15 @@ export async function rebuildLog(workshop: Workshop, log: LogEvidence): Promise<
     const next: bigint = last ? last.lastOffset + 1n : start;
     if (whole.baseOffset < next) wasteful.add(whole.objectKey);
     if (whole.lastOffset < next) continue;
+    // An earlier upload may not have landed. The archiver fetches from the end again, but would never fill a gap.
+    const isUnfinished = !whole.wasCommitted && uploadedAfter(whole.objectKey) >= workshop.lastLostEntry;
+    if (isUnfinished && setAsideFrom === null && whole.baseOffset > next && whole.baseOffset > log.end) {
+      setAsideUnplaced(workshop, id, whole);
+      continue;
+    }
     const row: FoundRow | null =
       last && whole.baseOffset < next
-        ? await partOf(bucket, whole, ({ baseOffset }) => baseOffset >= next)
+        ? await partOf(workshop, whole, ({ baseOffset }) => baseOffset >= next)
         : whole;
     if (!row) continue;
     gaps.push(...holes.gapsIn(next, row.baseOffset, row.cuts));
@@ -65,7 +71,7 @@ export async function rebuildLog(workshop: Workshop, log: LogEvidence): Promise<
   const endsAsBefore = base?.nextOffset === nextOffset && base.cuts === cuts;
   return {
     ...{ ...id, logStartOffset: start, nextOffset, gaps, cuts, setAsideFrom },
-    lastBatch: endsAsBefore ? base.lastBatch : last && (await lastBatchIn(bucket, last)),
+    lastBatch: endsAsBefore ? base.lastBatch : last && (await lastBatchIn(workshop, last)),
     acceptedUntilOffset: cuts === log.cuts ? log.acceptedUntilOffset : 0n,
     withheld: evidence.withheld.get(id.topicId) ?? base?.withheld ?? false,
     openedAtMs: log.openedAtMs,

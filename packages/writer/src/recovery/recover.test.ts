@@ -152,6 +152,50 @@ it('passes over a damaged copy of rows that a merge has too', async () => {
   expect(await contentsOf(other)).toEqual(await contentsOf(bench));
 });
 
+it('brings back no trimmed record that lies below a lost cut', async () => {
+  await trimArchive(bench.journal, bench.log, 10n);
+  await bench.archiveOne();
+  await diverge();
+  const isCut = (key) => gunzipSync(bench.store.objects.get(key)).includes('"cut"');
+  lose(bench.keysIn('journal')[1], ...bench.keysIn('journal').filter(isCut));
+  await recovered();
+  expect(await contentsOf(other)).toEqual(await contentsOf(bench));
+});
+
+it('leaves an unfinished upload beyond a hole for the archiver to fetch again', async () => {
+  const entries = bench.keysIn('journal');
+  for (let n = 0; n < 2; n++) await bench.archiveOne();
+  // As if two uploads had run side by side, and only the second had landed.
+  const [first, second] = (await bench.rowsOf(bench.log)).slice(3).map(({ objectKey }) => objectKey);
+  bench.store.objects.set(
+    second.replace(/\.\d+$/, first.match(/\.\d+$/)[0]),
+    bench.store.objects.get(second),
+  );
+  lose(first, second, entries[1], ...bench.keysIn('journal').slice(entries.length));
+  await recovered();
+  expect(await contentsOf(other)).toMatchObject({
+    orders: { nextOffset: 30n, gaps: [] },
+    'orders.set-aside-0-0': { logStartOffset: 40n, nextOffset: 50n },
+  });
+});
+
+it('makes a gap of what only a damaged row held', async () => {
+  const sources = (await bench.rowsOf(bench.log)).map(({ objectKey }) => objectKey);
+  const [first] = sources;
+  const orphan = bench.store.objects.get(first);
+  await merge();
+  const [{ objectKey }] = await bench.rowsOf(bench.log);
+  await bench.archiveOne();
+  lose(...sources);
+  bench.store.objects.set(first.replace(/[0-9a-f]{4}(?=\.\d+$)/, 'ffff'), orphan);
+  bench.store.objects.get(objectKey)[30] ^= 1;
+  loseHistory();
+  await recovered(bench);
+  expect((await contentsOf(bench)).orders.gaps).toEqual([
+    { startOffset: 10n, endOffset: 30n, accepted: false },
+  ]);
+});
+
 it('stops a writer on the old history, and can be run again after an interruption', async () => {
   lose(bench.keysIn('journal')[1]);
   const onRecovery = () => Promise.reject(new Error('interrupted'));

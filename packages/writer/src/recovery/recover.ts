@@ -1,11 +1,5 @@
 import { join } from 'node:path';
-import {
-  type ArchiveIndex,
-  type ArchiveObject,
-  type ArchiveState,
-  partitionKey,
-  type RowPage,
-} from '@hedgerow/control-plane';
+import type { ArchiveIndex, ArchiveObject, ArchiveState, RowPage } from '@hedgerow/control-plane';
 import type { Clock } from '@hedgerow/runtime';
 import { idOf } from '../archive/edits.js';
 import { isMissing } from '../bucket/bucket.js';
@@ -52,6 +46,7 @@ type History = Readonly<{
   evidence: Evidence;
   knowsBareObjects: boolean;
   firstLost: number | null;
+  lastLost: number;
 }>;
 
 /** Takes the temporary index as far as it can go exactly, and notes what the entries after that say. */
@@ -69,7 +64,7 @@ async function readWhatSurvives(
   let evidence: Evidence | null = null;
   let [position, entryId] = [head?.position ?? 0, head?.entryId];
   const lost: number[] = [];
-  const noteLostBefore = (next: number): unknown => next > position + 1 && lost.push(position + 1);
+  const noteLostBefore = (next: number): unknown => next > position + 1 && lost.push(position + 1, next - 1);
   for await (const entry of survivingEntries(journal, position, fencedAt)) {
     noteLostBefore(entry.position);
     if (!evidence && entry.previousId === entryId) await index.apply([entry]);
@@ -82,7 +77,7 @@ async function readWhatSurvives(
   }
   noteLostBefore(fencedAt);
   evidence ??= await gather();
-  return { evidence, knowsBareObjects, firstLost: lost[0] ?? null };
+  return { evidence, knowsBareObjects, firstLost: lost[0] ?? null, lastLost: lost.at(-1) ?? 0 };
 }
 
 /** The index's rows, but for those whose object has gone since. */
@@ -131,9 +126,8 @@ async function addDescribedRows(
       continue;
     }
     log.generations.add(cuts);
-    const [from, to] = evidence.committed.get(key)?.get(partitionKey(section)) ?? [0n, -1n];
     for (const row of rows) {
-      const wasCommitted = merges > 0 || (row.baseOffset >= from && row.lastOffset <= to);
+      const wasCommitted = merges > 0 || evidence.hasCommitted(key, section, row);
       found.add({ ...row, ...idOf(section), objectKey: key, cuts, wasCommitted });
       archivedAtMs = Math.min(archivedAtMs, row.committedAtMs);
     }
@@ -169,7 +163,11 @@ export async function recover(journal: Journal, options: Options): Promise<void>
   const { index, bucket, root } = journal;
   const { clock, directory, report } = options;
   const head = await fence(journal, options.reached, clock.epochMs());
-  const { evidence, knowsBareObjects, firstLost } = await readWhatSurvives(journal, options, head.position);
+  const { evidence, knowsBareObjects, firstLost, lastLost } = await readWhatSurvives(
+    journal,
+    options,
+    head.position,
+  );
   const sizes = new Map<string, number>();
   for (const prefix of [objectsUnder(root), bareObjectsUnder(root)]) {
     for await (const listed of bucket.pages(prefix)) for (const { key, size } of listed) sizes.set(key, size);
@@ -188,6 +186,7 @@ export async function recover(journal: Journal, options: Options): Promise<void>
     kept,
     wasteful: new Set(),
     hasUndescribed: undescribedCount > 0,
+    lastLostEntry: lastLost,
   };
   // The journal's last entries may be lost too, so any upload that was not given up may have been committed.
   const mayBeCommitted = (key: string): boolean =>

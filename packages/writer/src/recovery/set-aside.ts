@@ -14,6 +14,7 @@ const NO_END = 2n ** 63n;
 /** Cuts count from 1, which leaves this number for what a recovery sets aside by itself. */
 const NO_CUT = 0;
 const smaller = (a: bigint, b: bigint): bigint => (a < b ? a : b);
+const greater = (a: bigint, b: bigint): bigint => (a > b ? a : b);
 
 function knownAside({ evidence }: Workshop, id: ArchivedPartition, cut: number): LogEvidence | undefined {
   return evidence.logs
@@ -42,18 +43,23 @@ function asideFor(
   };
 }
 
+/** Keeps a row that has no certain place in its log. */
+export function setAsideUnplaced(workshop: Workshop, id: ArchivedPartition, row: FoundRow): void {
+  asideFor(workshop, id, NO_CUT, null)(row);
+}
+
 /** Where two uploads disagree and no cut lies between them, the winner is a guess, so the loser is kept too. */
 export async function setOvertakenAside(
   workshop: Workshop,
   id: ArchivedPartition,
   log: LogEvidence,
 ): Promise<void> {
-  const { bucket, found } = workshop;
-  const overtaken = await overtakenUploads(bucket, found, id, log.cutAt);
+  const { found } = workshop;
+  const overtaken = await overtakenUploads(workshop, id, log.cutAt);
   if (overtaken.size === 0) return;
   const setAside = asideFor(workshop, id, NO_CUT, null);
   for (const row of found.rowsOf(id)) {
-    const [head, tail] = await splitAt(bucket, row, overtaken.get(row.objectKey) ?? NO_END);
+    const [head, tail] = await splitAt(workshop, row, overtaken.get(row.objectKey) ?? NO_END);
     if (!tail) continue;
     found.remove(row);
     if (head) found.add(head);
@@ -63,7 +69,7 @@ export async function setOvertakenAside(
 
 /** For each value of `cuts` since the base, where the next cut fell. `NO_END` if nothing shows that. */
 async function findCuts(
-  { bucket, found }: Workshop,
+  workshop: Workshop,
   id: ArchivedPartition,
   log: LogEvidence,
   { cuts, start }: Outline,
@@ -75,7 +81,7 @@ async function findCuts(
   for (let before = log.base?.cuts ?? 0; before < cuts; before++) {
     const point =
       log.cutAt.get(before) ??
-      smaller(loweredStart, (await partingOffset(bucket, found, id, before, wasKept)) ?? NO_END);
+      smaller(loweredStart, (await partingOffset(workshop, id, before, wasKept)) ?? NO_END);
     points.set(before, point);
   }
   return points;
@@ -88,7 +94,7 @@ export async function* rowsAfterCuts(
   log: LogEvidence,
   outline: Outline,
 ): AsyncGenerator<FoundRow> {
-  const { bucket, found, wasteful } = workshop;
+  const { found, wasteful } = workshop;
   const points = await findCuts(workshop, id, log, outline);
   const asides = new Map<number, (row: FoundRow) => void>();
 
@@ -106,16 +112,20 @@ export async function* rowsAfterCuts(
       // What lies below the start that a merge gave this cut's topic may be a later cut's.
       const merged =
         isLost && points.has(before + 1) ? knownAside(workshop, id, before + 1)?.mergedFrom : null;
-      const [unplaced, own] = await splitAt(bucket, part, merged?.values().next().value ?? 0n);
+      const [unplaced, own] = await splitAt(workshop, part, merged?.values().next().value ?? 0n);
       moveTo(NO_CUT, unplaced);
       moveTo(before + 1, own);
     };
-    const [head, tail] = await splitAt(bucket, row, point);
+    const [head, tail] = await splitAt(workshop, row, point);
     if (tail) await setAside(tail);
     if (!head || !isLost) return head;
-    // Below the start nothing is left to compare with, so a lost cut may have taken these too.
-    const [below, rest] = await splitAt(bucket, head, outline.start ?? 0n);
-    const [dropped, unsure] = below ? await splitAt(bucket, below, trimmed?.offset ?? 0n) : [];
+    // Below the start nothing is left to compare with, so a lost cut may have taken these too,
+    // unless the logs are seen to agree above it.
+    const start = outline.start ?? 0n;
+    const [below, rest] = await splitAt(workshop, head, start);
+    const isAboveStart = point !== NO_END && point > start;
+    const trimmedTo = isAboveStart ? start : greater(trimmed?.offset ?? 0n, log.mergedFrom.get(before) ?? 0n);
+    const [dropped, unsure] = below ? await splitAt(workshop, below, trimmedTo) : [];
     if (dropped) wasteful.add(row.objectKey);
     if (unsure) await setAside(unsure);
     return rest;

@@ -13,4 +13,6 @@ export type Workshop = Readonly<{
   wasteful: Set<string>;
   /** Objects from 0.1.0 were left out. They may hold the start of any log that nothing else shows. */
   hasUndescribed: boolean;
+  /** The last entry that is known to be lost, or 0. */
+  lastLostEntry: number;
 }>;
