@@ -348,14 +348,14 @@ class History {
     const store = new MapStore();
     for (const [key, bytes] of this.#store.objects) if (survives(key)) store.objects.set(key, bytes);
     const dependencies = { ...this.#dependencies(await this.#open(await this.indexes.fresh())), store };
+    const entriesIn = ({ objects }: MapStore) =>
+      [...objects.keys()].filter((key) => key.includes('/journal/')).sort();
+    const lastSurvivor = entriesIn(store).at(-1);
+    const hasLostEnd = lastSurvivor !== entriesIn(this.#store).at(-1);
     const onRecovery = jest.fn();
     await reindex(dependencies, { onRecovery });
     // Nothing shows that only the last entries are lost. The archiver then fetches their records again.
-    const lastEntry = [...this.#store.objects.keys()]
-      .filter((key) => key.includes('/journal/'))
-      .sort()
-      .at(-1);
-    if (onRecovery.mock.calls.length === 0 && !store.objects.has(lastEntry)) return;
+    if (hasLostEnd && onRecovery.mock.calls.length === 0) return;
     const recovered = await this.#contents(await openJournal(dependencies));
     for (const archive of recovered.values()) this.#checkCover(archive);
     const labelsIn = (contents) =>
@@ -365,7 +365,12 @@ class History {
     for (const [partition, log] of this.#broker.logs.entries()) {
       const key = `${TOPIC.topicId}/${partition}`;
       const own = this.#before.get(key)?.batches.filter((batch) => log.batches.includes(batch)) ?? [];
-      const astray = own.filter((batch) => !recovered.get(key)?.batches.includes(batch));
+      // After the last surviving entry, an upload beyond a gap looks like one whose forerunner never landed.
+      const homes = [...recovered].filter(
+        ([at, { topicName }]) =>
+          at === key || (hasLostEnd && lastSurvivor && topicName.endsWith(`-${partition}-0`)),
+      );
+      const astray = own.filter((batch) => !homes.some(([, { batches }]) => batches.includes(batch)));
       expect(astray.map(({ label }) => label)).toEqual([]);
     }
   }
