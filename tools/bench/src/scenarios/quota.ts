@@ -17,7 +17,7 @@ import { brokerBacklog, javaOf } from './clients.js';
 async function throttledClientId(rig: Rig, bytesPerSecond: number): Promise<string> {
   const clientId = randomUUID();
   await runKafkaTool(
-    'kafka.admin.ConfigCommand',
+    'org.apache.kafka.tools.ConfigCommand',
     `--bootstrap-server=${LOOPBACK}:${rig.broker.port}`,
     '--alter',
     `--add-config=consumer_byte_rate=${bytesPerSecond}`,
