@@ -1,10 +1,7 @@
 import { setFlagsFromString } from 'node:v8';
 
-/**
- * On a large machine V8 would let its old generation grow fourfold between collections. An archiver's heap is small,
- * so it can afford fewer collections than a reader with thousands of connections.
- */
-const OLD_GROWTH_PERCENT = { archiver: 100, reader: 20 };
+/** How far the old generation grows between collections. On a large machine V8 would choose 300%, whatever our limit. */
+const OLD_GROWTH_PERCENT = { least: 20, most: 160, step: 20 };
 /**
  * V8 reads these only as it starts. It would let the young generation grow four times as large, and would collect a
  * small old one after every few MiB of buffers.
@@ -33,7 +30,17 @@ export function setHeapFlags(command: string): void {
       command === 'archive' ? { ...KEEP_FREED_MEMORY, ...env } : env,
     );
   }
-  setFlagsFromString(
-    `--heap-growing-percent=${OLD_GROWTH_PERCENT[command === 'archive' ? 'archiver' : 'reader']}`,
-  );
+  setHeapGrowth(0);
+  // The first time that a buffer is freed, V8 throws away all compiled code that touches one. Now there is none.
+  new ArrayBuffer(1).transfer(0);
+}
+
+let growthPercent = 0;
+
+/** `share` is of the heap's present size. */
+export function setHeapGrowth(share: number): void {
+  const { least, most, step } = OLD_GROWTH_PERCENT;
+  const percent = Math.max(least, Math.min(most, Math.floor((100 * share) / step) * step));
+  if (percent !== growthPercent) setFlagsFromString(`--heap-growing-percent=${percent}`);
+  growthPercent = percent;
 }

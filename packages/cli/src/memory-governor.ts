@@ -1,4 +1,6 @@
+import { getHeapStatistics } from 'node:v8';
 import { type Cancel, type Clock, MemoryBudget } from '@hedgerow/runtime';
+import { setHeapGrowth } from './heap-flags.js';
 
 const MIB = 1024 * 1024;
 const CHECK_INTERVAL_MS = 100;
@@ -11,6 +13,11 @@ export function budgetFor(limitBytes: number, residentBytes: number): number {
   const { tolerated, most } = EXCESS_BYTES;
   const pressure = Math.min(1, Math.max(0, (residentBytes - limitBytes - tolerated) / (most - tolerated)));
   return Math.ceil(limitBytes * (1 - pressure * (1 - LEAST_SHARE)));
+}
+
+/** A full collection takes as long as the heap is large, so it is put off for as long as half of the room allows. */
+export function heapGrowthFor(limitBytes: number, residentBytes: number, heapBytes: number): number {
+  return (limitBytes + EXCESS_BYTES.tolerated - residentBytes) / 2 / heapBytes;
 }
 
 /**
@@ -47,6 +54,7 @@ export class MemoryGovernor {
       // It opens a file, which fails while descriptors are used up. The last figure stands.
     }
     this.budget.resize(budgetFor(this.limitBytes, this.residentBytes));
+    setHeapGrowth(heapGrowthFor(this.limitBytes, this.residentBytes, getHeapStatistics().used_heap_size));
     this.#cancel = this.clock.after(CHECK_INTERVAL_MS, () => this.#check());
   }
 }

@@ -19,6 +19,8 @@ const LEASE_SHARE = 0.25;
 /** Whoever reads are started for. */
 type Requester = { startedReads: number; readonly trackCount: number };
 
+type Plan = ReadonlyMap<Span, PlannedRead>;
+
 type Source = 'memory' | 'in_flight' | 'store';
 
 /** Turns spans into extents: finds those in memory, plans the rest, and starts what there is room for. */
@@ -80,10 +82,11 @@ export class Admission {
     consumer: Requester,
     claim: (index: number, extent: Extent) => void,
   ): void {
-    const plan = this.#plan(spans, consumer);
+    let plan: Plan | undefined;
     for (const [index, span] of spans.entries()) {
       let extent = this.pool.find(span, consumer);
       if (!extent) {
+        plan ??= this.#plan(spans, consumer);
         const read = plan.get(span);
         const buffer =
           read && this.lanes[read.path].hasRoom(false) && this.pool.bufferForReadAhead(read.range);
@@ -98,7 +101,7 @@ export class Admission {
   #tryLease(spans: readonly Span[], consumer: Requester, credit: number, trace?: TraceSpan): Lease | number {
     const { clock, memory, instruments } = this.context;
     const startedAt = clock.now();
-    const plan = this.#plan(spans, consumer);
+    let plan: Plan | undefined;
     const lease = new Lease(this.pool, (extent) => this.#discard(extent), consumer.trackCount > 1);
     const uses = new Map<Extent, { source: Source; bytes: number }>();
     const creditBytes = (memory.limitBytes - this.pool.pinnedBytes) * LEASE_SHARE;
@@ -110,7 +113,8 @@ export class Admission {
       let extent = this.pool.find(span, consumer);
       let use = extent && uses.get(extent);
       if (!extent || !use) {
-        const read = extent ?? plan.get(span);
+        if (!extent) plan ??= this.#plan(spans, consumer);
+        const read = extent ?? plan?.get(span);
         if (!read) break; // Evicted since the plan was made.
         const cost = costOf(read.range);
         const first = leasedBytes === 0;
@@ -154,7 +158,7 @@ export class Admission {
     return lease;
   }
 
-  #plan(spans: readonly Span[], consumer: Requester): Map<Span, PlannedRead> {
+  #plan(spans: readonly Span[], consumer: Requester): Plan {
     const missing = spans.filter((span) => !this.pool.find(span, consumer));
     const surroundings = this.context.settings.cold.shared
       ? (objectKey: string) => this.pool.surroundingsOf(objectKey)

@@ -45,9 +45,9 @@ export class ExtentPool {
   }
 
   find(span: Span, consumer: object): Extent | undefined {
-    return this.#objects
-      .get(span.objectKey)
-      ?.extents.find((extent) => extent.covers(span) && (extent.owner ?? consumer) === consumer);
+    for (const extent of this.#objects.get(span.objectKey)?.extents ?? [])
+      if (extent.covers(span) && (extent.owner ?? consumer) === consumer) return extent;
+    return undefined;
   }
 
   surroundingsOf(objectKey: string): Surroundings {

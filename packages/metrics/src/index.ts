@@ -1,4 +1,5 @@
 export { archiveInstruments } from './archive-instruments.js';
+export { ByLabels } from './by-labels.js';
 export { createInstruments, type Instruments } from './instrument-table.js';
 export { startTracing } from './otlp-tracer.js';
 export { plannerInstruments } from './planner-instruments.js';

@@ -1,4 +1,5 @@
 import type { Attributes, Counter, Histogram, Meter, Observable } from '@opentelemetry/api';
+import { ByLabels } from './by-labels.js';
 
 type Description = Readonly<{
   name: string;
@@ -56,17 +57,14 @@ export function histogram(description: Description): HistogramDefinition {
 
 /** Sums here and reports when scraped: the SDK sorts and serializes the labels at every `add`. */
 function tally(observable: Observable): Counter {
-  const sums = new Map<string, { labels: Attributes; value: number }>();
+  const sums = new ByLabels<{ labels: Attributes; value: number }>();
   observable.addCallback((result) => {
-    for (const { value, labels } of sums.values()) result.observe(value, labels);
+    for (const { value, labels } of sums.values) result.observe(value, labels);
   });
   return {
     add(value: number, labels: Attributes = {}): void {
-      let key = '';
-      for (const name in labels) key += `${labels[name]} `;
-      const sum = sums.get(key);
-      if (sum) sum.value += value;
-      else sums.set(key, { labels, value });
+      const sum = sums.get(labels) ?? sums.add(labels, { labels, value: 0 });
+      sum.value += value;
     },
   };
 }

@@ -50,11 +50,12 @@ export function chooseRows(
 
 /** The bytes a partition that spend `maxBytes`, when those that have less leave the rest to the others. */
 function evenDepth(candidates: readonly Candidate[], maxBytes: number): number {
-  const wants = Float64Array.from(candidates, ({ stream, listed }) =>
+  const wants = candidates.map(({ stream, listed }) =>
     Math.min(stream.position.partitionMaxBytes, listed.remainingBytes),
-  ).sort();
+  );
+  if (wants.reduce((sum, want) => sum + want, 0) <= maxBytes) return Number.POSITIVE_INFINITY;
   let remaining = maxBytes;
-  for (const [index, want] of wants.entries()) {
+  for (const [index, want] of Float64Array.from(wants).sort().entries()) {
     const depth = remaining / (wants.length - index);
     if (want > depth) return Math.max(1, depth);
     remaining -= want;

@@ -1,11 +1,11 @@
-type Batch<Item, Result> = Readonly<{
-  items: Map<string, Item>;
-  results: Promise<Map<string, Result>>;
+type Batch<Key, Item, Result> = Readonly<{
+  items: Map<Key, Item>;
+  results: Promise<ReadonlyMap<Key, Result>>;
   start: () => void;
 }>;
 
-type CoalescerOptions<Item, Result> = Readonly<{
-  keyOf: (item: Item) => string;
+type CoalescerOptions<Key, Item, Result> = Readonly<{
+  keyOf: (item: Item) => Key;
   /** One item that stands for two with the same key. */
   merge: (first: Item, second: Item) => Item;
   run: (items: readonly Item[]) => Promise<readonly Result[]>;
@@ -13,32 +13,29 @@ type CoalescerOptions<Item, Result> = Readonly<{
 }>;
 
 /** Joins the lookups of one turn of the event loop, and all that queue for a free slot, into one query. */
-export class Coalescer<Item, Result> {
-  #next: Batch<Item, Result> | null = null;
+export class Coalescer<Key, Item, Result> {
+  #next: Batch<Key, Item, Result> | null = null;
   #running = 0;
 
-  constructor(private readonly options: CoalescerOptions<Item, Result>) {}
+  constructor(private readonly options: CoalescerOptions<Key, Item, Result>) {}
 
-  async ask(items: readonly Item[]): Promise<Result[]> {
+  /** Gives the results of the whole query, by key. All who join it share one promise. */
+  join(items: Iterable<Item>): Promise<ReadonlyMap<Key, Result>> {
     const { keyOf, merge } = this.options;
     this.#next ??= this.#openBatch();
     const batch = this.#next;
-    const keys = items.map((item) => {
+    for (const item of items) {
       const key = keyOf(item);
       const twin = batch.items.get(key);
       batch.items.set(key, twin ? merge(twin, item) : item);
-      return key;
-    });
-    const results = await batch.results;
-    return keys.map((key) => results.get(key) as Result);
+    }
+    return batch.results;
   }
 
-  #openBatch(): Batch<Item, Result> {
-    const items = new Map<string, Item>();
-    let start = (): void => {};
-    const results = new Promise<void>((resolve) => {
-      start = resolve;
-    })
+  #openBatch(): Batch<Key, Item, Result> {
+    const items = new Map<Key, Item>();
+    const { promise: started, resolve: start } = Promise.withResolvers<void>();
+    const results = started
       .then(() => this.options.run([...items.values()]))
       .then((found) => new Map([...items.keys()].map((key, index) => [key, found[index] as Result])))
       .finally(() => {

@@ -19,11 +19,13 @@ const RECENT_MS = 10_000;
 const PROBE_INTERVAL_MS = 250;
 const PROBE: PartitionId = { topicId: '00000000-0000-0000-0000-000000000000', partition: 0 };
 
+const rowsKey = ({ known, offset }: RowQuery): string => `${known.key}@${offset}`;
+
 /** The way to the index: shares queries, remembers logs, and fails fast while the index is down. */
 export class IndexGateway {
   readonly #known = new LRUCache<string, KnownLog>({ maxSize: MAX_KNOWN_LOGS, sizeCalculation: () => 1 });
-  readonly #logs: Coalescer<KnownLog, PartitionLog | null>;
-  readonly #rows: Coalescer<RowQuery, FoundBatches>;
+  readonly #logs: Coalescer<KnownLog, KnownLog, PartitionLog | null>;
+  readonly #rows: Coalescer<string, RowQuery, FoundBatches>;
   #cancelProbe: Cancel | null = null;
   #closed = false;
   #downAt = Number.NEGATIVE_INFINITY;
@@ -42,13 +44,18 @@ export class IndexGateway {
     this.#reportUp = throttled(clock, (fields) => logger.info(fields, 'The index answers again'));
     const concurrency = (): number => context.settings.indexConcurrency;
     this.#logs = new Coalescer({
-      keyOf: ({ key }) => key,
+      keyOf: (known) => known,
       merge: (first) => first,
-      run: (logs) => this.query('logs', () => index.readLogs(logs.map(({ id }) => id))),
+      run: async (logs) => {
+        const askedAt = clock.now();
+        const found = await this.query('logs', () => index.readLogs(logs.map(({ id }) => id)));
+        for (const [place, known] of logs.entries()) known.update(found[place] ?? null, askedAt);
+        return found;
+      },
       concurrency,
     });
     this.#rows = new Coalescer({
-      keyOf: ({ known, offset }) => `${known.key}@${offset}`,
+      keyOf: rowsKey,
       merge: (first, { maxBytes, maxRows }) => ({
         ...first,
         maxBytes: Math.max(first.maxBytes, maxBytes),
@@ -98,15 +105,15 @@ export class IndexGateway {
     return logs;
   }
 
-  async refresh(logs: readonly KnownLog[]): Promise<void> {
-    const askedAt = this.context.clock.now();
-    const found = await this.#logs.ask(logs);
-    for (const [index, known] of logs.entries()) known.update(found[index] ?? null, askedAt);
+  /** Settles once the logs are up to date. */
+  refresh(logs: Iterable<KnownLog>): Promise<unknown> {
+    return this.#logs.join(logs);
   }
 
   async findRows(queries: readonly RowQuery[]): Promise<FoundBatches[]> {
     const askedAt = this.context.clock.now();
-    const found = await this.#rows.ask(queries);
+    const byKey = await this.#rows.join(queries);
+    const found = queries.map((query) => byKey.get(rowsKey(query)) as FoundBatches);
     for (const [index, { known }] of queries.entries()) known.update(found[index]?.log ?? null, askedAt);
     return found;
   }

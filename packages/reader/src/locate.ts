@@ -73,7 +73,8 @@ export function mayBePlaceholder({ highWatermark }: PartitionLog): boolean {
 
 /** Where the first unaccepted gap at or after the offset starts. */
 export function nextGapStart({ openGaps }: PartitionLog, offset: bigint): bigint {
-  return openGaps.find(({ endOffset }) => endOffset > offset)?.startOffset ?? NO_END;
+  for (const { startOffset, endOffset } of openGaps) if (endOffset > offset) return startOffset;
+  return NO_END;
 }
 
 /** Who answers for one offset of one partition. Pure: every rule about a log's edges is here. */

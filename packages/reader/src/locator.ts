@@ -68,7 +68,8 @@ export class Locator {
       if (now >= this.#reviewAt) this.#review(now);
       this.wakeAt = Math.min(this.wakeAt, this.#reviewAt);
     }
-    if (this.#staleLogs.length + this.#rowWants.length > 0) this.#askIndex(fetch);
+    if (this.#staleLogs.length > 0) this.#askForLogs(fetch);
+    if (this.#rowWants.length > 0) this.#askForRows(fetch);
     this.grants?.ask();
     this.#askBroker(fetch);
   }
@@ -77,7 +78,8 @@ export class Locator {
   #place(stream: PartitionStream, state: Locating, fetch: RunningFetch, now: number): StreamState | null {
     const { gateway, broker } = this.parts;
     const { topic, offset } = stream;
-    state.since ??= now;
+    // A commit that is announced during a fetch is news to it, however long the crowd before it has taken.
+    state.since ??= state.newRows ? fetch.startedAt : now;
     const recently = state.since - MAX_FACT_AGE_MS;
     const byName = broker?.by === 'name';
     // A refusal is not kept either: the topic may have been created since.
@@ -121,7 +123,8 @@ export class Locator {
     if (this.grants && !grant) return this.#wantGrant(stream);
     if (broker && location.log.archived && !this.#isCompared(stream, known, grant, state.since)) return null;
     if (!isFresh || (!isAtEnd && !rows)) return null;
-    if (now - known.askedAt > MAX_FACT_AGE_MS / 2 && !isAtEnd) this.#wantLog(known); // So the next fetch need not wait.
+    const isBehind = !isAtEnd && !state.newRows;
+    if (isBehind && now - known.askedAt > MAX_FACT_AGE_MS / 2) this.#wantLog(known); // So the next fetch need not wait.
 
     const first = rows?.track.at(0);
     if (rows && !(first && first.baseOffset < location.until)) {
@@ -257,22 +260,24 @@ export class Locator {
     if (!this.#comparing) this.#toCompare.push({ stream, known, name, partition: known.id.partition });
   }
 
-  #askIndex({ trace }: RunningFetch): void {
-    const { gateway, inBackground } = this.parts;
+  #askForLogs({ trace }: RunningFetch): void {
     const logs = this.#staleLogs;
-    const wants = this.#rowWants;
     this.#staleLogs = [];
-    this.#rowWants = [];
-    const lookup = trace?.child('index.lookup', { 'hedgerow.partitions': logs.length + wants.length });
-    const refresh = async (): Promise<void> => {
-      await gateway.refresh(logs).catch(() => {}); // The gateway has logged it, and is now down.
+    const lookup = trace?.child('index.lookup', { 'hedgerow.partitions': logs.length });
+    const end = (): void => {
       for (const known of logs) this.#refreshing.delete(known);
+      lookup?.end();
+      this.parts.wake();
     };
-    const queries = [
-      logs.length > 0 && refresh(),
-      wants.length > 0 && listRows(gateway, wants, this.#maxRows),
-    ];
-    inBackground(Promise.all(queries).then(() => lookup?.end()));
+    this.parts.gateway.refresh(logs).then(end, end); // The gateway has logged a failure, and is now down.
+  }
+
+  #askForRows({ trace }: RunningFetch): void {
+    const wants = this.#rowWants;
+    this.#rowWants = [];
+    const lookup = trace?.child('index.lookup', { 'hedgerow.partitions': wants.length });
+    const listed = listRows(this.parts.gateway, wants, this.#maxRows);
+    this.parts.inBackground(lookup ? listed.then(() => lookup.end()) : listed);
   }
 
   #askBroker(fetch: RunningFetch): void {

@@ -74,7 +74,7 @@ export class LogWatcher<Watcher> {
     this.#cancelPoll = null;
     this.#polling = true;
     try {
-      if (this.#watched.size > 0) await this.gateway.refresh([...this.#watched.keys()]);
+      if (this.#watched.size > 0) await this.gateway.refresh(this.#watched.keys());
     } catch {
       for (const known of this.#watched.keys()) this.#tell(known, null);
     }

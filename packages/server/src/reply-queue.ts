@@ -26,24 +26,28 @@ export class ReplyQueue {
   ) {}
 
   push(pending: Promise<Response | null>): void {
-    const outcome = pending.then(
-      (response) => ({ response }),
-      (error: unknown) => ({ error }),
-    );
-    this.length++;
-    this.drained = this.drained.then(async () => {
-      const settled = await outcome;
-      if ('error' in settled) this.onError(settled.error);
-      else if (settled.response) await this.#write(settled.response);
+    const earlier = this.length++ > 0 ? this.drained : null;
+    const { promise, resolve } = Promise.withResolvers<void>();
+    const end = (): void => {
       this.length--;
-    });
+      resolve();
+    };
+    this.drained = promise;
+    // An earlier response must not keep this one's failure from being handled meanwhile.
+    (earlier ? Promise.allSettled([earlier, pending]).then(() => pending) : pending).then(
+      (response) => (response ? this.#write(response, end) : end()),
+      (error: unknown) => {
+        this.onError(error);
+        end();
+      },
+    );
   }
 
-  async #write({ slices, release }: Response): Promise<void> {
+  async #write({ slices, release }: Response, end: () => void): Promise<void> {
     const slowFrom = this.clock.now() + SLOW_AFTER_MS;
     const stepBytes = (): number => STEP_BYTES[this.clock.now() < slowFrom ? 'fast' : 'slow'];
     try {
-      for (const step of inSteps(slices, stepBytes)) {
+      for (const step of totalBytes(slices) > STEP_BYTES.fast ? inSteps(slices, stepBytes) : [slices]) {
         this.writingSince = null;
         const turn = writes.waitFor(totalBytes(step));
         if (turn) await turn;
@@ -55,6 +59,7 @@ export class ReplyQueue {
     } finally {
       this.writingSince = null;
       release?.();
+      end();
     }
   }
 }

@@ -38,7 +38,9 @@ export class RequestReader {
     if (size === null) return null;
     this.#checkSize(size, loggedIn && !bareToken);
     this.readingSince = clock.now();
-    const route = bareToken ? null : await this.#route(size);
+    if (!bareToken && size < SHORTEST_REQUEST_BYTES)
+      throw new HangUp('malformed', `A frame of ${size} bytes can't be a request`);
+    const route = bareToken ? null : routeFor(await this.#frames.peekInt32());
     let release: (() => void) | null = null;
     try {
       const reserved = size > UNBUDGETED_BYTES ? await this.#reserve(size, route) : this.#charge(size);
@@ -93,17 +95,15 @@ export class RequestReader {
       : [maxUnauthenticatedBytes, 'reader.socket.unauthenticated.max.bytes'];
     if (size > limit) throw new HangUp('limit', `A frame claims ${size} bytes; ${key} is ${limit}`);
   }
+}
 
-  async #route(size: number): Promise<Route> {
-    if (size < SHORTEST_REQUEST_BYTES)
-      throw new HangUp('malformed', `A frame of ${size} bytes can't be a request`);
-    const start = await this.#frames.peek(4);
-    const apiKey = start.readInt16BE(0);
-    const version = start.readInt16BE(2);
-    const route = ROUTES.get(apiKey);
-    if (!route || version < route.minVersion || version > route.maxVersion) {
-      throw new HangUp('malformed', `${apiName(apiKey)} version ${version} is not offered`);
-    }
-    return route;
+/** A request starts with two bytes each of API key and version. */
+function routeFor(start: number): Route {
+  const apiKey = start >> 16;
+  const version = (start << 16) >> 16;
+  const route = ROUTES.get(apiKey);
+  if (!route || version < route.minVersion || version > route.maxVersion) {
+    throw new HangUp('malformed', `${apiName(apiKey)} version ${version} is not offered`);
   }
+  return route;
 }

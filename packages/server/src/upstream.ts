@@ -49,9 +49,9 @@ export class Upstream {
     return this.#write(withLengthPrefix(frame));
   }
 
-  /** Rejects if the broker has hung up, as it does on a client whose login has lapsed. */
-  async checkOpen(): Promise<void> {
-    if (this.connection.isClosed) brokerFailure(await this.connection.closed);
+  /** Rejects with the reason once the broker has hung up, as it does on a client whose login has lapsed. */
+  async failure(): Promise<never> {
+    return brokerFailure(await this.connection.closed);
   }
 
   /** Resolves once our own requests, and those that follow from their answers, have been answered. */
@@ -68,7 +68,7 @@ export class Upstream {
     return this.#write(NOTHING);
   }
 
-  async request<A extends Api>(
+  request<A extends Api>(
     api: A,
     apiVersion: number,
     body: RequestInputOf<A>,
@@ -79,8 +79,11 @@ export class Upstream {
     const header = { apiVersion, correlationId: this.#correlationId, clientId: this.clientId };
     const exchange = this.#exchange(encodeRequest(api, header, body), timeoutMs, reserve);
     this.#lastOwnRequest = exchange.then(ignore, ignore); // Not the reply itself, which it would keep in memory.
-    const reply = await exchange;
-    return { frame: reply.frame, release: reply.release, body: decodeReply(api, apiVersion, reply) };
+    return exchange.then((reply) => ({
+      frame: reply.frame,
+      release: reply.release,
+      body: decodeReply(api, apiVersion, reply),
+    }));
   }
 
   /** For a response with no byte fields, whose frame can go at once. It never waits for memory. */
@@ -98,18 +101,17 @@ export class Upstream {
     return this.connection.send(slices).catch(brokerFailure).finally(cancel);
   }
 
-  async #exchange(
-    slices: readonly Buffer[],
-    timeoutMs: number,
-    reserve: ReserveReply | null,
-  ): Promise<RawReply> {
-    const { frame, release } = await this.connection.forward(slices, timeoutMs, reserve).catch(brokerFailure);
-    const free = (): void => {
-      freeBytes(frame);
-      release();
-    };
-    return { frame, release: free };
+  #exchange(slices: readonly Buffer[], timeoutMs: number, reserve: ReserveReply | null): Promise<RawReply> {
+    return this.connection.forward(slices, timeoutMs, reserve).then(freedOnRelease, brokerFailure);
   }
+}
+
+function freedOnRelease({ frame, release }: RawReply): RawReply {
+  const free = (): void => {
+    freeBytes(frame);
+    release();
+  };
+  return { frame, release: free };
 }
 
 export function decodeReply<A extends Api>(

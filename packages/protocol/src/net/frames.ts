@@ -7,6 +7,13 @@ const READ_AHEAD_BYTES = 64 * 1024;
 export const UNBUDGETED_BYTES = READ_AHEAD_BYTES;
 const PREFIX_BYTES = 4;
 
+/** A call that waits for the next four bytes. */
+type PendingInt = Readonly<{
+  isSize: boolean;
+  resolve(value: number | null): void;
+  reject(error: Error): void;
+}>;
+
 type PendingRead = {
   target: Buffer;
   filled: number;
@@ -27,7 +34,7 @@ export class FrameReader {
   #buffered = 0;
   #ended: boolean;
   #error: Error | undefined;
-  #wake: (() => void) | undefined;
+  #pendingInt: PendingInt | undefined;
   #pending: PendingRead | undefined;
 
   constructor(socket: Duplex) {
@@ -50,23 +57,13 @@ export class FrameReader {
   }
 
   /** The size of the next frame, or null if the peer closed between frames. */
-  async nextSize(): Promise<number | null> {
-    while (this.#lacks(PREFIX_BYTES)) await this.#change();
-    if (this.#buffered < PREFIX_BYTES) {
-      if (this.#buffered === 0 && !this.#error) return null;
-      throw this.#truncation();
-    }
-    const size = this.#take(PREFIX_BYTES).readInt32BE(0);
-    if (size < 0) throw new ProtocolError(`A frame claims ${size} bytes`);
-    return size;
+  nextSize(): Promise<number | null> {
+    return this.#nextInt(true);
   }
 
-  /** At least the next few bytes, which stay unread. Use them before the next call. */
-  async peek(size: number): Promise<Buffer> {
-    while (this.#lacks(size)) await this.#change();
-    if (this.#buffered < size) throw this.#truncation();
-    const first = (this.#chunks[0] as Buffer).subarray(this.#consumed);
-    return first.length >= size ? first : Buffer.concat(this.#chunks.with(0, first), size);
+  /** The next four bytes, which stay unread. */
+  peekInt32(): Promise<number> {
+    return this.#nextInt(false) as Promise<number>;
   }
 
   /** Allocates `size` bytes, so check it against a limit first. With `turns`, a large frame gives way to other work. */
@@ -79,14 +76,27 @@ export class FrameReader {
     });
   }
 
-  #lacks(bytes: number): boolean {
-    return this.#buffered < bytes && !this.#ended;
+  #nextInt(isSize: boolean): Promise<number | null> {
+    return new Promise((resolve, reject) => {
+      this.#pendingInt = { isSize, resolve, reject };
+      this.#advance();
+    });
   }
 
-  #change(): Promise<void> {
-    return new Promise((resolve) => {
-      this.#wake = resolve;
-    });
+  #settle({ isSize, resolve, reject }: PendingInt): void {
+    this.#pendingInt = undefined;
+    if (this.#buffered < PREFIX_BYTES) {
+      if (isSize && this.#buffered === 0 && !this.#error) resolve(null);
+      else reject(this.#truncation());
+      return;
+    }
+    while ((this.#chunks[0] as Buffer).length - this.#consumed < PREFIX_BYTES)
+      this.#chunks.unshift(Buffer.concat(this.#chunks.splice(0, 2)));
+    const first = this.#chunks[0] as Buffer;
+    const value = first.readInt32BE(this.#consumed);
+    if (isSize) this.#consume(first, PREFIX_BYTES);
+    if (isSize && value < 0) reject(new ProtocolError(`A frame claims ${value} bytes`));
+    else resolve(value);
   }
 
   #truncation(): Error {
@@ -139,8 +149,7 @@ export class FrameReader {
       else if (this.#ended) pending.reject(this.#truncation());
       else pending.bulk?.mayGoOn(pending.filled - before);
     }
-    this.#wake?.();
-    this.#wake = undefined;
+    if (this.#pendingInt && (this.#buffered >= PREFIX_BYTES || this.#ended)) this.#settle(this.#pendingInt);
     this.#throttle();
   }
 

@@ -89,8 +89,8 @@ export function compileField(name: string, spec: FieldSpec, dialect: Dialect): C
       return sized<unknown[]>(
         (r, count) => {
           r.admit(count);
-          const values: unknown[] = [];
-          while (values.length < count) values.push(element.read(r));
+          const values = new Array<unknown>(count); // Grown by `push`, a list of one would have room for 17.
+          for (let index = 0; index < count; index++) values[index] = element.read(r);
           return values;
         },
         (w, values) => {

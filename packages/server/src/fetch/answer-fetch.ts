@@ -55,7 +55,7 @@ export async function answerFetch(client: Client, header: RequestHeader, frame: 
     session.noteWaiting();
     answer = await collected;
     const responses = listPartitions(admitted, answer, by, apiVersion);
-    await client.upstream.checkOpen();
+    if (client.upstream.connection.isClosed) await client.upstream.failure();
     const [waiting] = streams.in.reading;
     const throttledMs = charge(client, account, answer, waiting?.topic.grant?.name);
     pace.mutedUntil = server.clock.now() + throttledMs;

@@ -1,4 +1,4 @@
-import type { Instruments, quotaInstruments } from '@hedgerow/metrics';
+import { ByLabels, type Instruments, type quotaInstruments } from '@hedgerow/metrics';
 import type { Usage } from './account.js';
 
 type Observable = Instruments<typeof quotaInstruments>['topicBytes'];
@@ -10,12 +10,12 @@ const OTHER = '(other)';
 
 /** Sums usage by labels that clients choose, in a bounded number of series. */
 export class UsageTotals {
-  readonly #series = new Map<string, Totals>();
+  readonly #series = new ByLabels<Totals>();
 
   constructor(instruments: Readonly<Record<'bytes' | 'gets' | 'throttledSeconds', Observable>>) {
     for (const measure of ['bytes', 'gets', 'throttledSeconds'] as const) {
       instruments[measure].addCallback((result) => {
-        for (const totals of this.#series.values()) result.observe(totals[measure], totals.labels);
+        for (const totals of this.#series.values) result.observe(totals[measure], totals.labels);
       });
     }
   }
@@ -28,14 +28,11 @@ export class UsageTotals {
   }
 
   #totalsFor(labels: Labels, maxSeries: number): Totals {
-    const key = JSON.stringify(labels);
-    const known = this.#series.get(key);
+    const known = this.#series.get(labels);
     if (known) return known;
-    if (this.#series.size >= maxSeries) {
+    if (this.#series.values.length >= maxSeries) {
       return this.#totalsFor(Object.fromEntries(Object.keys(labels).map((name) => [name, OTHER])), Infinity);
     }
-    const totals = { labels, bytes: 0, gets: 0, throttledSeconds: 0 };
-    this.#series.set(key, totals);
-    return totals;
+    return this.#series.add(labels, { labels, bytes: 0, gets: 0, throttledSeconds: 0 });
   }
 }
