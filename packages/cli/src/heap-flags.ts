@@ -20,9 +20,10 @@ const LONG_RUNNING = ['serve', 'dev', 'archive', 'replay', 'reindex'];
 export function setHeapFlags(command: string): void {
   if (!LONG_RUNNING.includes(command)) return;
   const { execPath, execArgv, argv, env, execve } = process;
-  const isChosen = /max.semi.space.size/.test(`${execArgv} ${env.NODE_OPTIONS}`);
-  // A channel to a parent, such as a process manager, would not survive.
-  const mayRestart = process.platform !== 'win32' && !process.connected;
+  const flags = `${execArgv} ${env.NODE_OPTIONS}`;
+  const isChosen = /max.semi.space.size/.test(flags);
+  // A channel to a parent, such as a process manager, would not survive. A profiler's signal could end the new process.
+  const mayRestart = process.platform !== 'win32' && !process.connected && !/--(cpu.)?prof\b/.test(flags);
   if (!isChosen && mayRestart) {
     execve?.(
       execPath,

@@ -1,4 +1,4 @@
-import type { Cancel } from '@hedgerow/runtime';
+import type { Cancel, Turns } from '@hedgerow/runtime';
 import type { Answer } from './answer.js';
 import { SAME_MOMENT_MS } from './broker-source.js';
 import { deliver } from './deliver.js';
@@ -11,6 +11,7 @@ const REPLY_GRACE_MS = 25;
 /** A client leaves a partition out while it works through its records, which seldom takes longer than this. */
 const RETURNS_WITHIN_MS = 2000;
 const NEVER = Number.POSITIVE_INFINITY;
+const SETTLED = Promise.resolve();
 
 type Outcome = Readonly<{ resolve: (answer: Answer) => void; reject: (error: unknown) => void }>;
 
@@ -36,10 +37,18 @@ export class Collection {
     this.#deadline = fetch.deadline;
   }
 
+  start(): void {
+    this.#queueIn(this.parts.context.steps.first);
+  }
+
   wake(): void {
-    if (this.#state !== 'waiting') return;
+    if (this.#state === 'waiting') this.#queueIn(this.parts.context.steps.later);
+  }
+
+  #queueIn(turns: Turns): void {
     this.#state = 'woken';
-    void Promise.resolve().then(() => this.step()); // Cheaper than queueMicrotask, which tracks an async context.
+    // Never at once, since the caller may be halfway through a change. This is cheaper than queueMicrotask.
+    if (turns.take(1, this.#step)) void SETTLED.then(this.#step);
   }
 
   /** Ends the wait for new records early. Reads are still waited for. */
@@ -51,7 +60,7 @@ export class Collection {
   /** Answers at once, with what there is. */
   stop(): void {
     this.#waitUntil = this.#deadline = Number.NEGATIVE_INFINITY;
-    this.step();
+    this.#step();
   }
 
   fail(error: unknown): void {
@@ -60,7 +69,7 @@ export class Collection {
     this.outcome.reject(error);
   }
 
-  step(): void {
+  readonly #step = (): void => {
     if (this.#state === 'ended') return;
     this.#state = 'waiting';
     try {
@@ -73,7 +82,7 @@ export class Collection {
     } catch (error) {
       this.fail(error);
     }
-  }
+  };
 
   get #isWoken(): boolean {
     return this.#state === 'woken';
@@ -182,7 +191,7 @@ export class Collection {
     this.#timer?.cancel();
     const cancel = this.parts.context.clock.after(Math.ceil(at - now), () => {
       this.#timer = null;
-      this.step();
+      this.#step();
     });
     this.#timer = { at, cancel };
   }

@@ -1,6 +1,6 @@
 import type { ReaderSettings } from '@hedgerow/config';
 import type { Instruments, readerInstruments } from '@hedgerow/metrics';
-import type { Clock, Logger } from '@hedgerow/runtime';
+import type { Clock, Logger, Turns } from '@hedgerow/runtime';
 import type { Lingering } from './lingering.js';
 import type { WaitReason } from './locate.js';
 
@@ -13,6 +13,8 @@ export type ReaderContext = {
   spareRows: number;
   /** Settles when the last batch in line to be opened is done with. Decompressed bytes are outside it too. */
   decompressing: Promise<unknown>;
+  /** A crowd's fetches move a few at a time, so that the reads and lookups they wait for get through in between. */
+  readonly steps: Readonly<Record<'first' | 'later', Turns>>;
   readonly lingering: Lingering;
   readonly clock: Clock;
   readonly logger: Logger;

@@ -68,7 +68,7 @@ export class FetchSession {
       const fetch = Object.assign(terms, { number: ++this.#fetches, startedAt: clock.now() });
       const outcome = { resolve: ending(resolve), reject: ending(reject) };
       this.#collection = new Collection(this.#parts, this.#sources, fetch, outcome);
-      this.#collection.step();
+      this.#collection.start();
     });
   }
 

@@ -2,7 +2,7 @@ import type { ReaderSettings } from '@hedgerow/config';
 import type { BatchIndex, PartitionId } from '@hedgerow/control-plane';
 import type { FetchPlanner } from '@hedgerow/fetch-planner';
 import { createInstruments, noTelemetry, readerInstruments, type Telemetry } from '@hedgerow/metrics';
-import { type Clock, type Logger, silentLogger, systemClock, throttled } from '@hedgerow/runtime';
+import { type Clock, type Logger, silentLogger, systemClock, Turns, throttled } from '@hedgerow/runtime';
 import { BrokerRanges } from './broker-ranges.js';
 import { type Answered, behindBroker, wouldSkip } from './checked-offsets.js';
 import type { ReaderContext } from './context.js';
@@ -25,6 +25,8 @@ export type ReaderOptions = Readonly<{
   clock?: Clock;
 }>;
 
+/** A few milliseconds of work. Fetches that have begun get the most, so that an overload does not leave all half done. */
+const STEPS_PER_TURN = { first: 16, later: 64 };
 /** About 25 MiB of heap. */
 const MAX_LISTED_ROWS = 65_536;
 
@@ -47,6 +49,7 @@ export class Reader {
       settings,
       spareRows: MAX_LISTED_ROWS,
       decompressing: Promise.resolve(),
+      steps: { first: new Turns(STEPS_PER_TURN.first), later: new Turns(STEPS_PER_TURN.later) },
       lingering: new Lingering(clock),
       clock,
       logger,

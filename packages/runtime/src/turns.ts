@@ -3,18 +3,21 @@ const TURN_BYTES = 512 * 1024;
 /** A transfer moves this much before it asks again, so a smaller one never waits. */
 const SHARE_BYTES = 256 * 1024;
 
-type Waiter = Readonly<{ bytes: number; go: () => void }>;
+type Waiter = Readonly<{ cost: number; go: () => void }>;
 
-/** Lets large transfers go on, first come first served, a few in each turn. Each kind of work has its own. */
+/** Lets work go on, first come first served, a little in each turn. Each kind of work has its own. */
 export class Turns {
   readonly #waiting: Waiter[] = [];
-  #spentBytes = 0;
+  #spent = 0;
 
-  /** Says whether this turn has room for the bytes. If not, `go` is called in the turn that has. */
-  take(bytes: number, go: () => void): boolean {
-    const hasRoom = this.#spentBytes < TURN_BYTES;
-    if (hasRoom) this.#spend(bytes);
-    else this.#waiting.push({ bytes, go });
+  /** Costs are bytes, unless `perTurn` counts something else. */
+  constructor(private readonly perTurn: number = TURN_BYTES) {}
+
+  /** Says whether this turn has room for the cost. If not, `go` is called in the turn that has. */
+  take(cost: number, go: () => void): boolean {
+    const hasRoom = this.#spent < this.perTurn;
+    if (hasRoom) this.#spend(cost);
+    else this.#waiting.push({ cost, go });
     return hasRoom;
   }
 
@@ -23,16 +26,16 @@ export class Turns {
     return bytes > SHARE_BYTES ? new Promise((go) => this.take(bytes, go) && go()) : undefined;
   }
 
-  #spend(bytes: number): void {
-    if (this.#spentBytes === 0) setImmediate(() => this.#startTurn());
-    this.#spentBytes += bytes;
+  #spend(cost: number): void {
+    if (this.#spent === 0) setImmediate(() => this.#startTurn());
+    this.#spent += cost;
   }
 
   #startTurn(): void {
-    this.#spentBytes = 0;
-    while (this.#spentBytes < TURN_BYTES && this.#waiting.length > 0) {
-      const { bytes, go } = this.#waiting.shift() as Waiter;
-      this.#spend(bytes);
+    this.#spent = 0;
+    while (this.#spent < this.perTurn && this.#waiting.length > 0) {
+      const { cost, go } = this.#waiting.shift() as Waiter;
+      this.#spend(cost);
       go();
     }
   }
