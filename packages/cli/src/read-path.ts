@@ -46,6 +46,7 @@ export async function startReadPath(
   onStop(() => planner.close());
   const reader = new Reader({ settings: config.reader, index, planner, telemetry, logger, clock });
   onStop(() => reader.close());
+  void reader.warmUp();
   const { listener, limits } = config;
   const connectionLimit = connectionLimitUnder(descriptorLimit(), config) ?? undefined;
   if (connectionLimit)

@@ -35,7 +35,7 @@ export class Download {
   hurry(): void {
     this.#urgentSince = this.options.route.context.clock.now();
     this.options.route.lane.promote(this.#job);
-    this.#read?.checkHedge();
+    this.#read?.hurry();
   }
 
   cancel(): void {

@@ -1,5 +1,5 @@
 import type { TraceSpan } from '@hedgerow/metrics';
-import { type Cancel, isWaitingForTurn, reasonOf } from '@hedgerow/runtime';
+import { type Cancel, deferRead, hurryRead, isWaitingForTurn, reasonOf } from '@hedgerow/runtime';
 import { type ObjectSource, StoreError } from '@hedgerow/storage';
 import type { PlannerContext } from './context.js';
 import type { Extent } from './extent.js';
@@ -73,8 +73,14 @@ export class HedgedRead {
     this.#end(null);
   }
 
+  /** A fetch now waits for it. */
+  hurry(): void {
+    for (const { controller } of this.#attempts) hurryRead(controller.signal);
+    this.#checkHedge();
+  }
+
   /** Hedges if that is due, or sets the timer for when it will be. */
-  checkHedge(): void {
+  #checkHedge(): void {
     const [primary] = this.#attempts;
     if (!primary || this.#hedge?.sent) return;
     const { context, lane, policy } = this.route;
@@ -88,13 +94,15 @@ export class HedgedRead {
     if (!due) return;
     if (waitMs > 0) {
       // After a busy spell timers run before sockets are read, so let what has arrived count first.
-      this.#cancelTimer = context.clock.after(Math.ceil(waitMs), () => setImmediate(() => this.checkHedge()));
+      this.#cancelTimer = context.clock.after(Math.ceil(waitMs), () =>
+        setImmediate(() => this.#checkHedge()),
+      );
       return;
     }
     const refusal = lane.hasHedgeSlot ? policy.refuseHedge() : 'no_slot';
     this.#hedge = { trigger: due.trigger, outcome: refusal ?? 'lost', sent: refusal === null };
     if (refusal === null) this.#send('hedge');
-    else this.#cancelTimer = context.clock.after(REFUSAL_PAUSE_MS, () => this.checkHedge());
+    else this.#cancelTimer = context.clock.after(REFUSAL_PAUSE_MS, () => this.#checkHedge());
   }
 
   #send(role: Role): void {
@@ -121,6 +129,7 @@ export class HedgedRead {
     };
     this.#attempts.add(attempt);
     if (role === 'hedge') lane.hedging++;
+    if (!this.extent.demanded) deferRead(attempt.controller.signal);
     instruments.requests.add(1, { path, role });
     source
       .read(objectKey, range, attempt.controller.signal, (chunk) => this.#receive(attempt, start, chunk))
@@ -128,7 +137,7 @@ export class HedgedRead {
         () => this.#succeed(attempt),
         (error: unknown) => this.#fail(attempt, error),
       );
-    this.checkHedge();
+    this.#checkHedge();
   }
 
   #receive(attempt: Attempt, start: number, chunk: Uint8Array): void {
@@ -147,7 +156,7 @@ export class HedgedRead {
     // Without waiting for the promise: a caller that lets go at the last byte must not cancel the winner.
     if (this.extent.complete) this.#succeed(attempt);
     // A stalled body can be due sooner than the first byte was. Later bytes only put that time off.
-    else if (isFirst) this.checkHedge();
+    else if (isFirst) this.#checkHedge();
   }
 
   /** Of hedges, and of primaries that race one from the start, only the quick live long enough to be seen. */

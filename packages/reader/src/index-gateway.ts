@@ -135,6 +135,12 @@ export class IndexGateway {
     }
   }
 
+  /** Has the database prepare what every fetch asks, so that the first need not wait for that. It never rejects. */
+  async warmUp(): Promise<void> {
+    const query = { ...PROBE, offset: 0n, maxBytes: 1, maxRows: 1 };
+    await Promise.allSettled([this.index.readLogs([PROBE]), this.index.findBatches([query])]);
+  }
+
   close(): void {
     this.#closed = true;
     this.#cancelProbe?.();

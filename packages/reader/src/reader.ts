@@ -97,6 +97,11 @@ export class Reader {
     return wouldSkip(this.#shared, broker, answered);
   }
 
+  /** @internal */
+  warmUp(): Promise<void> {
+    return this.#shared.gateway.warmUp();
+  }
+
   /** The partition's log has just changed, so the next fetch must ask the index again. */
   expire(partition: PartitionId): void {
     this.#shared.gateway.known(partition).expire();

@@ -1,7 +1,8 @@
+export { BulkRead, deferRead, hurryRead, isWaitingForTurn } from './bulk-read.js';
 export { type Cancel, type Clock, DeadlineError, sleep, systemClock, withDeadline } from './clock.js';
 export { freeBytes } from './free-bytes.js';
 export { inSteps } from './in-steps.js';
 export { type Logger, reasonOf, silentLogger, throttled } from './logger.js';
 export { MemoryBudget } from './memory-budget.js';
 export { repeat } from './repeat.js';
-export { BulkRead, isWaitingForTurn, Turns } from './turns.js';
+export { Turns } from './turns.js';

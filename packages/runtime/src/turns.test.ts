@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { BulkRead, isWaitingForTurn, Turns } from './turns.js';
+import { BulkRead, deferRead, hurryRead, isWaitingForTurn } from './bulk-read.js';
+import { Turns } from './turns.js';
 
 const KIB = 1024;
 
@@ -23,4 +24,16 @@ it('pauses a large read until a later turn, and says so, but not a small one', a
   expect(resume).not.toHaveBeenCalled();
   await nextTurn();
   expect([resume.mock.calls.length, large.mayGoOn(KIB), isWaitingForTurn(signal)]).toEqual([1, true, false]);
+});
+
+it('resumes the reads that someone waits for first, and deferred ones from the oldest on', async () => {
+  const [turns, resumed] = [new Turns(256 * KIB), []];
+  const [older, newer, hurried, needed] = [1, 2, 3, 4].map(() => new AbortController().signal);
+  for (const signal of [older, newer, hurried]) deferRead(signal);
+  turns.take(256 * KIB, () => {});
+  for (const [name, signal] of Object.entries({ hurried, newer, older, needed }))
+    new BulkRead(turns, () => resumed.push(name), signal).mayGoOn(256 * KIB);
+  hurryRead(hurried);
+  for (let turn = 0; turn < 4; turn++) await nextTurn();
+  expect(resumed).toEqual(['needed', 'hurried', 'older', 'newer']);
 });

@@ -31,6 +31,8 @@ export class PostgresDatabase implements Database {
   readonly #slots: Slots;
   readonly #sessions = new Set<Session>();
   readonly #idle = new Set<Session>();
+  readonly #waiting: PromiseWithResolvers<Session>[] = [];
+  #connecting = false;
   #closed = false;
 
   constructor(settings: PostgresSettings, purpose: Purpose, dependencies: IndexDependencies) {
@@ -80,7 +82,7 @@ export class PostgresDatabase implements Database {
       try {
         session = await this.#checkOut();
         const result = await work(session);
-        if (this.#sessions.has(session)) this.#idle.add(session);
+        if (this.#sessions.has(session)) this.#checkIn(session);
         return result;
       } catch (error) {
         // Closing also rolls back, and leaves a server that has become a standby.
@@ -91,12 +93,37 @@ export class PostgresDatabase implements Database {
     });
   }
 
-  async #checkOut(): Promise<Session> {
+  /** Takes the first session to come free. A new one takes many queries' time, so nobody waits for a certain one. */
+  #checkOut(): Session | Promise<Session> {
     const [idle] = this.#idle;
     if (idle) {
       this.#idle.delete(idle);
       return idle;
     }
+    const waiter = Promise.withResolvers<Session>();
+    this.#waiting.push(waiter);
+    if (!this.#connecting) void this.#grow();
+    return waiter.promise;
+  }
+
+  #checkIn(session: Session): void {
+    const waiter = this.#waiting.shift();
+    if (waiter) waiter.resolve(session);
+    else this.#idle.add(session);
+  }
+
+  /** One connection at a time, for as long as queries wait. */
+  async #grow(): Promise<void> {
+    this.#connecting = true;
+    try {
+      while (this.#waiting.length > 0) this.#checkIn(await this.#connect());
+    } catch (error) {
+      for (const { reject } of this.#waiting.splice(0)) reject(error);
+    }
+    this.#connecting = false;
+  }
+
+  async #connect(): Promise<Session> {
     const session = this.#closed ? undefined : await this.#connector.connect();
     if (!session || this.#closed) {
       if (session) destroy(session.client);
