@@ -18,6 +18,7 @@ const MAX_BACKOFF_MS = 5000;
 /** Uploads objects side by side, and commits them one at a time in the order that they were submitted. */
 export class ObjectPipeline {
   readonly #waiting: (() => void)[] = [];
+  readonly #failedOnce = new WeakSet<readonly Buffer[]>();
   #uploading = 0;
   #lastCommit: Promise<unknown> = Promise.resolve();
 
@@ -35,6 +36,11 @@ export class ObjectPipeline {
     const committed = this.#lastCommit.then(() => uploaded).then(commit);
     this.#lastCommit = committed.catch(() => {});
     return committed;
+  }
+
+  /** Whether the memory of a committed object may be freed. An upload that was given up on may still be reading it. */
+  isDoneWith(parts: readonly Buffer[]): boolean {
+    return !this.#failedOnce.has(parts);
   }
 
   /** Resolves once everything submitted so far has been committed or has failed. */
@@ -69,6 +75,7 @@ export class ObjectPipeline {
         await withDeadline(clock, timeoutMs, 'An upload', (signal) => store.write(key, parts, signal));
         return { key, size };
       } catch (error) {
+        this.#failedOnce.add(parts);
         const hopeless = error instanceof StoreError && error.kind === 'denied';
         if (hopeless || isLast) throw error;
         const { uploadBackoffMs } = this.settings;

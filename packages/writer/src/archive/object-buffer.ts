@@ -1,6 +1,6 @@
 import { comparePartitions, type LastBatch } from '@hedgerow/control-plane';
 import { maxTimestamp, type RawReply, totalBytes } from '@hedgerow/protocol';
-import { type Cancel, reasonOf } from '@hedgerow/runtime';
+import { type Cancel, freeBytes, reasonOf } from '@hedgerow/runtime';
 import { objectParts } from '../bucket/description.js';
 import { ObjectPipeline, type UploadSettings } from '../object-pipeline.js';
 import { type Appended, commitObject, type FetchedSection } from './append.js';
@@ -117,7 +117,10 @@ export class ObjectBuffer {
     this.#superseded = [];
     this.#replies = [];
     this.#bufferedBytes = 0;
-    const storing = Promise.all(groups.map((group) => this.#store(group))).finally(() => {
+    const stored = Promise.all(groups.map((group) => this.#store(group))).then((areDone) => {
+      if (areDone.every(Boolean)) for (const { frame } of replies) freeBytes(frame);
+    });
+    const storing = stored.finally(() => {
       for (const reply of replies) reply.release();
       this.#heldBytes -= bytes;
       this.#storing.delete(storing);
@@ -125,8 +128,9 @@ export class ObjectBuffer {
     this.#storing.add(storing);
   }
 
-  async #store(unordered: readonly Pending[]): Promise<void> {
-    if (unordered.length === 0) return;
+  /** Says whether nothing reads their bytes any more. */
+  async #store(unordered: readonly Pending[]): Promise<boolean> {
+    if (unordered.length === 0) return true;
     const { journal, clock, logger, instruments } = this.#context;
     const startedAt = clock.now();
     // In the order of a merge, which can then read neighbours together.
@@ -146,11 +150,13 @@ export class ObjectBuffer {
       const isWhole = results.every(({ outcome }) => outcome === 'extended');
       instruments.objects.add(1, { outcome: isWhole ? 'committed' : 'conflict' });
       instruments.storeTime.record((clock.now() - startedAt) / 1000);
+      return this.#pipeline.isDoneWith(parts);
     } catch (error) {
       const reason = reasonOf(error);
       logger.warn({ reason, bytes: size }, 'Could not store an object; its batches will be fetched again');
       instruments.objects.add(1, { outcome: 'failed' });
       for (const pending of pendings) this.#startOver(pending, `Could not store an object: ${reason}`);
+      return false;
     }
   }
 

@@ -136,7 +136,7 @@ export class Merger {
       const swapped = await this.#pipeline.submit(parts, (object) =>
         this.#swap({ ...object, ...traits }, sections, round),
       );
-      freeBytes(bytes); // Not after a failure: an upload that was given up on may still be reading it.
+      if (this.#pipeline.isDoneWith(parts)) freeBytes(bytes);
       if (swapped) instruments.mergedBytes.add(size);
       return swapped;
     } finally {
