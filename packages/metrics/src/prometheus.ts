@@ -1,9 +1,11 @@
 import type { Meter } from '@opentelemetry/api';
 import { PrometheusExporter, PrometheusSerializer } from '@opentelemetry/exporter-prometheus';
 import { MeterProvider } from '@opentelemetry/sdk-metrics';
+import { BucketCounts } from './bucket-counts.js';
 
 export type PrometheusMeter = Readonly<{ meter: Meter; scrape: () => Promise<string> }>;
 
+const SCOPE = { name: 'hedgerow' };
 const UNIT_SUFFIXES: Readonly<Record<string, string>> = { s: 'seconds', By: 'bytes' };
 
 /** OpenTelemetry's rule for Prometheus names. The exporter applies all of it but this. */
@@ -24,18 +26,22 @@ export function createPrometheusMeter(): PrometheusMeter {
     withoutTargetInfo,
     withoutScopeInfo,
   );
+  const meter = provider.getMeter(SCOPE.name);
+  const histograms = new Map<string, BucketCounts>();
+  meter.createHistogram = (name, options = {}) =>
+    histograms.getOrInsert(name, new BucketCounts(name, options));
   return {
-    meter: provider.getMeter('hedgerow'),
+    meter,
     async scrape() {
       const { resource, scopeMetrics } = (await exporter.collect()).resourceMetrics;
-      const suffixed = scopeMetrics.map(({ scope, metrics }) => ({
-        scope,
-        metrics: metrics.map(({ descriptor, ...metric }) => ({
+      const counted = [...histograms.values()].map((histogram) => histogram.read());
+      const metrics = [...scopeMetrics.flatMap(({ metrics }) => metrics), ...counted]
+        .filter(({ dataPoints }) => dataPoints.length > 0)
+        .map(({ descriptor, ...metric }) => ({
           ...metric,
           descriptor: { ...descriptor, name: withUnitSuffix(descriptor.name, descriptor.unit) },
-        })),
-      }));
-      return serializer.serialize({ resource, scopeMetrics: suffixed });
+        }));
+      return serializer.serialize({ resource, scopeMetrics: [{ scope: SCOPE, metrics }] });
     },
   };
 }

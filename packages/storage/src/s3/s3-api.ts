@@ -156,7 +156,7 @@ class S3Api implements CloudApi {
   }
 
   async #createSession(keys: S3Keys, pool: ConnectionPool, deadline: AbortSignal): Promise<Expiring<S3Keys>> {
-    const request = await this.#signer.sign(
+    const request = this.#signer.sign(
       { method: 'GET', path: this.#bucketPath, query: { session: '' } },
       keys,
     );
