@@ -7,6 +7,10 @@ const OLD_GROWTH_PERCENT = { least: 20, most: 160, step: 20 };
  * small old one after every few MiB of buffers.
  */
 const SIZES = ['--min-semi-space-size=16', '--max-semi-space-size=16', '--initial-old-space-size=80'];
+/** V8 14 would collect the whole heap for every 32 MiB of new buffers: three times as a consumer starts to catch up. */
+const BUFFERS_IN_LIMIT = process.versions.v8.startsWith('14.')
+  ? ['--external-memory-accounted-in-global-limit', '--external-memory-max-growing-factor=1.15']
+  : [];
 /** The archiver takes and frees tens of MiB for each object. Were glibc to hand them back, each page would fault anew. */
 const KEEP_FREED_MEMORY = {
   GLIBC_TUNABLES: `glibc.malloc.mmap_threshold=${32 * 2 ** 20}:glibc.malloc.trim_threshold=${128 * 2 ** 20}`,
@@ -27,7 +31,7 @@ export function setHeapFlags(command: string): void {
   if (!isChosen && mayRestart) {
     execve?.(
       execPath,
-      [execPath, ...SIZES, ...execArgv, ...argv.slice(1)],
+      [execPath, ...SIZES, ...BUFFERS_IN_LIMIT, ...execArgv, ...argv.slice(1)],
       command === 'archive' ? { ...KEEP_FREED_MEMORY, ...env } : env,
     );
   }
