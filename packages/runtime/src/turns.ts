@@ -27,9 +27,9 @@ export class Turns {
     if (place >= 0) this.#enqueue({ ...(this.#waiting.splice(place, 1)[0] as Waiter), rank: 0 });
   }
 
-  /** Resolves in the turn that has room for the bytes. */
-  waitFor(bytes: number): Promise<void> | undefined {
-    return bytes > SHARE_BYTES ? new Promise((go) => this.take(bytes, go) && go()) : undefined;
+  /** Resolves in the turn that has room for the bytes, which may be part of a larger transfer. */
+  waitFor(bytes: number, wholeBytes: number = bytes): Promise<void> | undefined {
+    return wholeBytes > SHARE_BYTES ? new Promise((go) => this.take(bytes, go) && go()) : undefined;
   }
 
   #enqueue(waiter: Waiter): void {

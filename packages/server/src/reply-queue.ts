@@ -1,10 +1,14 @@
 import type { Socket } from 'node:net';
+import { TLSSocket } from 'node:tls';
 import { totalBytes, writeSlices } from '@hedgerow/protocol';
 import { type Clock, inSteps, Turns } from '@hedgerow/runtime';
 import type { Response } from './context.js';
 
-/** A large response goes out in steps, so that a socket's progress can be seen, and TLS copies little at once. */
-const STEP_BYTES = { fast: 1280 * 1024, slow: 256 * 1024 };
+/**
+ * A large response goes out in steps, so that a socket's progress can be seen. With TLS they are small, so that the
+ * client decrypts one while we encrypt the next.
+ */
+const STEP_BYTES = { fast: 1280 * 1024, slow: 256 * 1024, tls: 128 * 1024 };
 /** Once a response has taken this long, its reader is slow, and is judged by smaller steps. */
 const SLOW_AFTER_MS = 250;
 
@@ -45,11 +49,13 @@ export class ReplyQueue {
 
   async #write({ slices, release }: Response, end: () => void): Promise<void> {
     const slowFrom = this.clock.now() + SLOW_AFTER_MS;
-    const stepBytes = (): number => STEP_BYTES[this.clock.now() < slowFrom ? 'fast' : 'slow'];
+    const stepBytes = (): number =>
+      STEP_BYTES[this.socket instanceof TLSSocket ? 'tls' : this.clock.now() < slowFrom ? 'fast' : 'slow'];
+    const bytes = totalBytes(slices);
     try {
-      for (const step of totalBytes(slices) > STEP_BYTES.fast ? inSteps(slices, stepBytes) : [slices]) {
+      for (const step of bytes > stepBytes() ? inSteps(slices, stepBytes) : [slices]) {
         this.writingSince = null;
-        const turn = writes.waitFor(totalBytes(step));
+        const turn = writes.waitFor(totalBytes(step), bytes);
         if (turn) await turn;
         this.writingSince = this.clock.now();
         await writeSlices(this.socket, step);
