@@ -1,5 +1,5 @@
 import { ManualClock } from '@hedgerow/testkit/fakes';
-import { budgetFor, MemoryGovernor } from './memory-governor.js';
+import { budgetFor, heapGrowthFor, MemoryGovernor } from './memory-governor.js';
 
 const MIB = 1024 * 1024;
 
@@ -11,6 +11,14 @@ it.each([
   [5000, 256],
 ])('with %d MiB resident, a limit of 512 MiB gives a budget of %d MiB', (resident, budget) => {
   expect(budgetFor(512 * MIB, resident * MIB)).toBe(budget * MIB);
+});
+
+it.each([
+  [242, 100, 2],
+  [542, 100, 0.5],
+  [642, 100, 0],
+])('with %d MiB resident, a heap of %d MiB may grow by %d times its size', (resident, heap, growth) => {
+  expect(heapGrowthFor(512 * MIB, resident * MIB, heap * MIB)).toBe(growth);
 });
 
 it('keeps its last figure while no descriptor is free to read the resident size with', async () => {

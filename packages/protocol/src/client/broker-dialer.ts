@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { connect, type Socket } from 'node:net';
+import { connect, type OnReadOpts, type Socket } from 'node:net';
 import { connect as connectTls, createSecureContext, type SecureContext } from 'node:tls';
 import {
   type BrokerSettings,
@@ -9,10 +9,11 @@ import {
   tlsConnectOptions,
 } from '@hedgerow/config';
 import { type Clock, reasonOf, withDeadline } from '@hedgerow/runtime';
+import { FrameReader } from '../net/frames.js';
 
 const CONNECT_TIMEOUT_MS = 5000;
 
-/** Opens sockets to brokers, with the configured TLS. */
+/** Opens sockets to brokers, with the configured TLS. Only a `KafkaConnection` can read one. */
 export class BrokerDialer {
   /** The context is made once: that costs more than a connection does. */
   #tls: (ClientTls & Readonly<{ secureContext: SecureContext }>) | null = null;
@@ -32,7 +33,8 @@ export class BrokerDialer {
   async dial(addresses: readonly HostPort[], identity?: SecureContext): Promise<Socket> {
     const failures: string[] = [];
     for (const address of addresses) {
-      const socket = this.#open(address, identity);
+      const { host, port } = address;
+      const socket = FrameReader.dial((onread) => this.#open({ host, port, onread }, identity));
       try {
         const connected = this.#tls ? 'secureConnect' : 'connect';
         await withDeadline(this.clock, CONNECT_TIMEOUT_MS, 'Connecting', () => once(socket, connected));
@@ -45,13 +47,12 @@ export class BrokerDialer {
     throw new Error(`Could not reach the broker at ${failures.join(', ')}`);
   }
 
-  #open({ host, port }: HostPort, identity?: SecureContext): Socket {
-    if (!this.#tls) return connect({ host, port });
+  #open(options: HostPort & Readonly<{ onread: OnReadOpts }>, identity?: SecureContext): Socket {
+    if (!this.#tls) return connect(options);
     return connectTls({
-      ...tlsConnectOptions(this.#tls, host),
+      ...tlsConnectOptions(this.#tls, options.host),
       secureContext: identity ?? this.#tls.secureContext,
-      host,
-      port,
+      ...options,
     });
   }
 }

@@ -1,4 +1,7 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
 import { PassThrough, Writable } from 'node:stream';
+import { Turns } from '@hedgerow/runtime';
 import { settle } from '@hedgerow/testkit/fakes';
 import { seeded } from '../testing/samples.js';
 import { FrameReader, withLengthPrefix, writeSlices } from './frames.js';
@@ -23,6 +26,25 @@ it.each([1, 7, 5000, 200_000])('reassembles frames from chunks of up to %i bytes
   })();
   for (const frame of sent) expect((await frames.read(await frames.nextSize())).equals(frame)).toBe(true);
   expect(await frames.nextSize()).toBeNull();
+});
+
+it('reads dialled sockets side by side, with large frames going straight into place', async () => {
+  const random = seeded(1);
+  const sent = Array.from({ length: 40 }, (_, i) => Buffer.alloc(random(i % 2 ? 2_000_000 : 200), `frame ${i}`));
+  const server = createServer((peer) => peer.end(Buffer.concat(sent.flatMap(withLengthPrefix))));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const { port } = server.address();
+  const readAll = async (turns) => {
+    const frames = FrameReader.of(FrameReader.dial((onread) => connect({ host: '127.0.0.1', port, onread })));
+    const received = [];
+    for (let size = await frames.nextSize(); size !== null; size = await frames.nextSize()) {
+      if (random(3) === 0) await settle();
+      received.push(await frames.read(size, turns));
+    }
+    return received.map((frame, i) => frame.equals(sent[i]));
+  };
+  const results = await Promise.all([readAll(), readAll(new Turns(1))]).finally(() => server.close());
+  expect(results).toEqual(Array(2).fill(sent.map(() => true)));
 });
 
 it('stops reading 64 KiB ahead, and resumes when asked for more', async () => {

@@ -1,3 +1,4 @@
+import type { OnReadOpts, Socket } from 'node:net';
 import type { Duplex, Writable } from 'node:stream';
 import { BulkRead, freeBytes, type Turns } from '@hedgerow/runtime';
 import { ProtocolError } from '../errors.js';
@@ -6,6 +7,11 @@ const READ_AHEAD_BYTES = 64 * 1024;
 /** A frame this small costs no more than the read-ahead, so it never waits for memory behind a large one. */
 export const UNBUDGETED_BYTES = READ_AHEAD_BYTES;
 const PREFIX_BYTES = 4;
+const DIRECT_READ_BYTES = 256 * 1024;
+
+/** All dialled sockets can read into one buffer, because each read is copied out before the next begins. */
+const landing = Buffer.allocUnsafeSlow(READ_AHEAD_BYTES);
+const dialled = new WeakMap<Duplex, FrameReader>();
 
 /** A call that waits for the next four bytes. */
 type PendingInt = Readonly<{
@@ -37,6 +43,23 @@ export class FrameReader {
   #pendingInt: PendingInt | undefined;
   #pending: PendingRead | undefined;
 
+  /** Opens a socket whose large frames the kernel writes straight into place. Node offers that only for dialling. */
+  static dial(open: (onread: OnReadOpts) => Socket): Socket {
+    let frames: FrameReader | undefined;
+    const socket = open({
+      buffer: () => (frames ? frames.#nextPlace() : landing),
+      callback: (bytes, place) => (frames as FrameReader).#landed(bytes, place),
+    });
+    frames = new FrameReader(socket);
+    dialled.set(socket, frames);
+    return socket;
+  }
+
+  /** The reader that `dial` made for the socket, or else a new one. */
+  static of(socket: Duplex): FrameReader {
+    return dialled.get(socket) ?? new FrameReader(socket);
+  }
+
   constructor(socket: Duplex) {
     this.#socket = socket;
     this.#ended = socket.destroyed;
@@ -44,11 +67,7 @@ export class FrameReader {
       this.#ended = true;
       this.#advance();
     };
-    socket.on('data', (chunk: Buffer) => {
-      this.#chunks.push(chunk);
-      this.#buffered += chunk.length;
-      this.#advance();
-    });
+    socket.on('data', (chunk: Buffer) => this.#receive(chunk));
     socket.on('error', (error) => {
       this.#error ??= error;
       end();
@@ -74,6 +93,23 @@ export class FrameReader {
       this.#pending = { target: Buffer.allocUnsafe(size), filled: 0, bulk, resolve, reject };
       this.#advance();
     });
+  }
+
+  #receive(chunk: Buffer): void {
+    this.#chunks.push(chunk);
+    this.#buffered += chunk.length;
+    this.#advance();
+  }
+
+  #nextPlace(): Buffer {
+    const pending = this.#pending;
+    return pending?.target.subarray(pending.filled, pending.filled + DIRECT_READ_BYTES) ?? landing;
+  }
+
+  #landed(bytes: number, place: Uint8Array): true {
+    if (place === landing) this.#receive(Buffer.from(landing.subarray(0, bytes)));
+    else this.#advance(bytes);
+    return true;
   }
 
   #nextInt(isSize: boolean): Promise<number | null> {
@@ -138,11 +174,12 @@ export class FrameReader {
     this.#consumed = 0;
   }
 
-  #advance(): void {
+  /** `placedBytes` have been written to the pending frame already. */
+  #advance(placedBytes = 0): void {
     const pending = this.#pending;
     if (pending) {
       const before = pending.filled;
-      pending.filled = this.#fill(pending.target, before);
+      pending.filled = this.#fill(pending.target, before + placedBytes);
       const complete = pending.filled === pending.target.length;
       if (complete || this.#ended) this.#pending = undefined;
       if (complete) pending.resolve(pending.target);

@@ -68,7 +68,7 @@ export class KafkaConnection {
     this.#options = options;
     const { signal } = this.#closing;
     this.closed = new Promise((resolve) => signal.addEventListener('abort', () => resolve(signal.reason)));
-    this.#receive(new FrameReader(socket)).catch((error: Error) => this.destroy(error));
+    this.#receive(FrameReader.of(socket)).catch((error: Error) => this.destroy(error));
   }
 
   get isClosed(): boolean {
