@@ -642,6 +642,14 @@ describe('connections', () => {
     expect(await eventually(() => index.readLogs([log]))).toMatchObject([{ highWatermark: 0n }]);
   });
 
+  it('serve a burst from the one that there is, while new ones are slow to come', async () => {
+    const { log, url } = await newInkless();
+    const index = await open(server(url));
+    process.kill(postgres.pid, 'SIGSTOP'); // Only the process that accepts connections.
+    const burst = Promise.all([1, 2, 3].map(() => index.readLogs([log])));
+    expect(await burst.finally(() => process.kill(postgres.pid, 'SIGCONT'))).toHaveLength(3);
+  });
+
   it('give up on a frozen server: in a query, in the queue and in a connect', async () => {
     const { log, url } = await newInkless();
     const limits = { maxConnections: 1, socketTimeoutMs: 1000, poolTimeoutMs: 250, connectTimeoutMs: 1000 };

@@ -1,3 +1,4 @@
+import { settle } from '@hedgerow/testkit/fakes';
 import { batchOf, rig } from './testing/rig.js';
 
 const poll = { minBytes: 1, maxWaitMs: 500 };
@@ -71,6 +72,19 @@ describe('a long poll', () => {
     };
     const [queries, reads] = await cost(1);
     expect(await cost(500)).toEqual([queries, reads]);
+  });
+
+  it('answers a crowd a few at a time, so that other work passes in between', async () => {
+    const { start, pass, append, clock, reader } = atTail();
+    const fetches = Array.from({ length: 500 }, () => start([1], { ...poll, from: reader.openSession() }));
+    await pass(100);
+    append(0, [batchOf(['b'])]);
+    const answered = [0];
+    while (answered.at(-1) < 500) {
+      await (answered.at(-1) > 0 ? settle() : clock.advance(1));
+      answered.push(fetches.filter(({ result }) => result).length);
+    }
+    expect(new Set(answered).size).toBeGreaterThan(5);
   });
 });
 

@@ -30,7 +30,9 @@ it.each([1, 7, 5000, 200_000])('reassembles frames from chunks of up to %i bytes
 
 it('reads dialled sockets side by side, with large frames going straight into place', async () => {
   const random = seeded(1);
-  const sent = Array.from({ length: 40 }, (_, i) => Buffer.alloc(random(i % 2 ? 2_000_000 : 200), `frame ${i}`));
+  const sent = Array.from({ length: 40 }, (_, i) =>
+    Buffer.alloc(random(i % 2 ? 2_000_000 : 200), `frame ${i}`),
+  );
   const server = createServer((peer) => peer.end(Buffer.concat(sent.flatMap(withLengthPrefix))));
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const { port } = server.address();
