@@ -27,21 +27,21 @@ export function onePartition(variant: Variant): Scenario {
     ...variant,
     name: nameOf('partition', variant),
     title: titleOf('One partition', variant),
-    method: `${OBJECTS} One consumer reads the 80 MiB of one partition.`,
+    method: `${OBJECTS} One consumer reads the 80 MiB of one partition. The ceiling is the same client on a reader that has it all cached.`,
     async run(rig) {
       const client = await clientNamed(rig, variant.client);
-      const backlog = await rig.loader.addTopic({
-        layout: BUSY_TOPIC,
-        mib: rig.size(80, 20),
-        age: 'cold',
-        firstPartitionOnly: true,
-      });
+      const spec = { layout: BUSY_TOPIC, mib: rig.size(80, 20), firstPartitionOnly: true };
+      const backlog = await rig.loader.addTopic({ ...spec, age: 'cold' });
       const { current, release } = await rig.race(
         bothBuilds(),
         { rounds: 4, profile: 'standard' },
         (server) => client(server, backlog),
       );
-      rig.report(atLeast(SPEED, ratio(speed(current), speed(release)), 2.5));
+      const ceiling = await fromCache(rig, variant.client, spec, {});
+      rig.report(
+        atLeast(SPEED, ratio(speed(current), speed(release)), 2.5),
+        noted('The same from cache, which needs no GET', ratio(speed(ceiling), speed(release))),
+      );
     },
   };
 }
@@ -53,10 +53,15 @@ const wholeBacklog = (rig: Rig, name: ClientName): TopicSpec => ({
 });
 
 /** What the client can take: its speed from a reader that was given the memory to cache the whole backlog. */
-async function fromCache(rig: Rig, name: ClientName, reading: Reading): Promise<Turns> {
+async function fromCache(
+  rig: Rig,
+  name: ClientName,
+  spec: Omit<TopicSpec, 'age'>,
+  reading: Reading,
+): Promise<Turns> {
   if (!rig.includes('ceiling')) return [];
   const client = await clientNamed(rig, name);
-  const backlog = await rig.loader.addTopic({ ...wholeBacklog(rig, name), age: 'hot' });
+  const backlog = await rig.loader.addTopic({ ...spec, age: 'hot' });
   const settings = { ...STAY_HOT, 'reader.memory.max.bytes': 4 * GIB };
   return rig.withServer({ build: 'current', settings }, async (ceiling) => {
     await rig.useProfile('instant');
@@ -93,7 +98,13 @@ export function wholeTopic(variant: Variant): Scenario {
     method: `${OBJECTS} One consumer reads ${WHOLE_TOPIC_MIB[variant.client]} MiB. The ceiling is the same client on a reader that has it all cached.`,
     async run(rig) {
       const { current, release } = await raceWhole(rig, variant.client, {});
-      rig.report(speedRow(current, release, await fromCache(rig, variant.client, {})));
+      rig.report(
+        speedRow(
+          current,
+          release,
+          await fromCache(rig, variant.client, wholeBacklog(rig, variant.client), {}),
+        ),
+      );
     },
   };
 }
@@ -112,7 +123,7 @@ export function group(variant: Variant): Scenario {
     async run(rig) {
       const reading = { members: GROUP_SIZE };
       const { current, release } = await raceWhole(rig, variant.client, reading);
-      const ceiling = await fromCache(rig, variant.client, reading);
+      const ceiling = await fromCache(rig, variant.client, wholeBacklog(rig, variant.client), reading);
       rig.report(speedRow(current, release, ceiling), wasteRow(current));
     },
   };
