@@ -1,5 +1,5 @@
 import { ManualClock } from '@hedgerow/testkit/fakes';
-import { budgetFor, heapGrowthFor, MemoryGovernor } from './memory-governor.js';
+import { budgetFor, heapRoomFor, MemoryGovernor } from './memory-governor.js';
 
 const MIB = 1024 * 1024;
 
@@ -14,12 +14,16 @@ it.each([
 });
 
 it.each([
-  [242, 100, 2],
-  [542, 100, 0.5],
-  [642, 100, 0],
-])('with %d MiB resident, a heap of %d MiB may grow by %d times its size', (resident, heap, growth) => {
-  expect(heapGrowthFor(512 * MIB, resident * MIB, heap * MIB)).toBe(growth);
-});
+  [142, 0, 250],
+  [400, 0, 36],
+  [400, 256, 121],
+  [642, 512, 0],
+])(
+  'with %d MiB resident and %d MiB of the budget used, the heap may grow by %d MiB',
+  (resident, used, room) => {
+    expect(heapRoomFor(512 * MIB, resident * MIB, used * MIB)).toBe(room * MIB);
+  },
+);
 
 it('keeps its last figure while no descriptor is free to read the resident size with', async () => {
   const rss = jest.spyOn(process.memoryUsage, 'rss').mockReturnValue(667 * MIB);

@@ -15,9 +15,17 @@ export function budgetFor(limitBytes: number, residentBytes: number): number {
   return Math.ceil(limitBytes * (1 - pressure * (1 - LEAST_SHARE)));
 }
 
-/** A full collection takes as long as the heap is large, so it is put off for as long as half of the room allows. */
-export function heapGrowthFor(limitBytes: number, residentBytes: number, heapBytes: number): number {
-  return (limitBytes + EXCESS_BYTES.tolerated - residentBytes) / 2 / heapBytes;
+/**
+ * How much V8's heap may grow before its next full collection, each of which takes as long as the heap is large. It
+ * gets half of what is free, and never what the budget may still claim at its least.
+ */
+export function heapRoomFor(limitBytes: number, residentBytes: number, usedBytes: number): number {
+  const { tolerated, most } = EXCESS_BYTES;
+  const claimableBytes = Math.max(0, limitBytes * LEAST_SHARE - usedBytes);
+  return Math.min(
+    (limitBytes + tolerated - residentBytes) / 2,
+    limitBytes + most - residentBytes - claimableBytes,
+  );
 }
 
 /**
@@ -54,7 +62,8 @@ export class MemoryGovernor {
       // It opens a file, which fails while descriptors are used up. The last figure stands.
     }
     this.budget.resize(budgetFor(this.limitBytes, this.residentBytes));
-    setHeapGrowth(heapGrowthFor(this.limitBytes, this.residentBytes, getHeapStatistics().used_heap_size));
+    const roomBytes = heapRoomFor(this.limitBytes, this.residentBytes, this.budget.usedBytes);
+    setHeapGrowth(roomBytes / getHeapStatistics().used_heap_size);
     this.#cancel = this.clock.after(CHECK_INTERVAL_MS, () => this.#check());
   }
 }

@@ -1,5 +1,5 @@
 import type { TraceSpan } from '@hedgerow/metrics';
-import { type Cancel, deferRead, hurryRead, isWaitingForTurn, reasonOf } from '@hedgerow/runtime';
+import { type Cancel, deferRead, hurryRead, reasonOf, wasPaused } from '@hedgerow/runtime';
 import { type ObjectSource, StoreError } from '@hedgerow/storage';
 import type { PlannerContext } from './context.js';
 import type { Extent } from './extent.js';
@@ -15,10 +15,11 @@ type Attempt = {
   readonly controller: AbortController;
   readonly trace: TraceSpan | undefined;
   readonly startedAt: number;
-  readonly cancelTimeout: Cancel;
+  cancelTimeout: Cancel;
   firstByteAt: number | null;
   lastByteAt: number;
   receivedBytes: number;
+  /** For how long we have paused its body ourselves. That time says nothing of the store. */
   pausedMs: number;
 };
 
@@ -33,6 +34,12 @@ export type ReadRoute = Readonly<{
 const NOT_NEEDED = new Error('The read is no longer needed');
 /** How soon a refused hedge asks again. */
 const REFUSAL_PAUSE_MS = 25;
+
+function notePause(attempt: Attempt, now: number): void {
+  if (!wasPaused(attempt.controller.signal)) return;
+  attempt.pausedMs += now - attempt.lastByteAt;
+  attempt.lastByteAt = now;
+}
 
 /**
  * Fills one extent from the store, starting now. The primary, its one hedge and any retries all write into the
@@ -84,17 +91,14 @@ export class HedgedRead {
     const [primary] = this.#attempts;
     if (!primary || this.#hedge?.sent) return;
     const { context, lane, policy } = this.route;
+    const now = context.clock.now();
+    notePause(primary, now);
     const due = policy.hedgeDue(primary, this.extent.demanded);
-    // The time for which we pause a body ourselves does not count towards a stall.
-    const isPaused = isWaitingForTurn(primary.controller.signal);
-    if (isPaused) primary.pausedMs += REFUSAL_PAUSE_MS;
-    const dueInMs = due ? due.at + primary.pausedMs - context.clock.now() : 0;
-    const waitMs = isPaused ? Math.max(dueInMs, REFUSAL_PAUSE_MS) : dueInMs;
     this.#cancelTimer?.();
     if (!due) return;
-    if (waitMs > 0) {
+    if (due.at > now) {
       // After a busy spell timers run before sockets are read, so let what has arrived count first.
-      this.#cancelTimer = context.clock.after(Math.ceil(waitMs), () =>
+      this.#cancelTimer = context.clock.after(Math.ceil(due.at - now), () =>
         setImmediate(() => this.#checkHedge()),
       );
       return;
@@ -119,9 +123,7 @@ export class HedgedRead {
         'hedgerow.bytes': range.end - start,
       }),
       startedAt,
-      cancelTimeout: clock.after(settings.attemptTimeoutMs, () =>
-        this.#fail(attempt, new Error(`The request did not finish within ${settings.attemptTimeoutMs} ms`)),
-      ),
+      cancelTimeout: clock.after(settings.attemptTimeoutMs, () => this.#timeOut(attempt)),
       firstByteAt: null,
       lastByteAt: startedAt,
       receivedBytes: 0,
@@ -129,7 +131,7 @@ export class HedgedRead {
     };
     this.#attempts.add(attempt);
     if (role === 'hedge') lane.hedging++;
-    if (!this.extent.demanded) deferRead(attempt.controller.signal);
+    if (!this.extent.demanded) deferRead(attempt.controller.signal, this.#startedAt);
     instruments.requests.add(1, { path, role });
     source
       .read(objectKey, range, attempt.controller.signal, (chunk) => this.#receive(attempt, start, chunk))
@@ -140,10 +142,21 @@ export class HedgedRead {
     this.#checkHedge();
   }
 
+  #timeOut(attempt: Attempt): void {
+    const { clock, settings } = this.route.context;
+    const now = clock.now();
+    notePause(attempt, now);
+    const leftMs = attempt.startedAt + attempt.pausedMs + settings.attemptTimeoutMs - now;
+    if (leftMs >= 1) attempt.cancelTimeout = clock.after(leftMs, () => this.#timeOut(attempt));
+    else this.#fail(attempt, new Error(`The request did not finish within ${settings.attemptTimeoutMs} ms`));
+  }
+
   #receive(attempt: Attempt, start: number, chunk: Uint8Array): void {
     if (!this.#attempts.has(attempt)) return;
     const { clock, instruments } = this.route.context;
-    attempt.lastByteAt = clock.now();
+    const now = clock.now();
+    notePause(attempt, now);
+    attempt.lastByteAt = now;
     const isFirst = attempt.firstByteAt === null;
     if (isFirst) {
       const elapsedMs = attempt.lastByteAt - attempt.startedAt;
@@ -172,7 +185,10 @@ export class HedgedRead {
     }
     const { context, policy } = this.route;
     const { path, range } = this.extent;
-    policy.model.observeBody(attempt.receivedBytes, attempt.lastByteAt - (attempt.firstByteAt ?? 0));
+    policy.model.observeBody(
+      attempt.receivedBytes,
+      attempt.lastByteAt - (attempt.firstByteAt ?? 0) - attempt.pausedMs,
+    );
     context.instruments.readDuration.record((attempt.lastByteAt - this.#startedAt) / 1000, { path });
     context.instruments.readSize.record(range.end - range.start, { path });
     this.#retire(attempt, 'won');

@@ -313,16 +313,18 @@ describe('with no thresholds set', () => {
     expect(thresholdMs(parts)).toBe(20);
   });
 
-  it('does not hedge a body while it waits for its turn to be read', async () => {
-    const { clock, store, span, read } = rig();
+  it('neither hedges nor times out a body for as long as it waits for its turn', async () => {
+    const { clock, store, span, read } = rig({ attemptTimeoutMs: 1000 });
     await read(span('hot', 'a'));
     store.reads[0].send(60);
     const bulk = new BulkRead({ take: () => false }, () => {}, store.reads[0].signal);
     bulk.mayGoOn(2 ** 20);
-    await clock.advance(200);
-    expect(store.reads).toHaveLength(1);
+    await clock.advance(2500);
     bulk.isWaiting = false;
-    await clock.advance(45);
+    store.reads[0].send(10);
+    await clock.advance(44);
+    expect(store.reads.map(({ open }) => open)).toEqual([true]);
+    await clock.advance(2);
     expect(store.reads).toHaveLength(2);
   });
 

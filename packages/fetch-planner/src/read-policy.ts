@@ -8,6 +8,7 @@ type Progress = Readonly<{
   firstByteAt: number | null;
   lastByteAt: number;
   receivedBytes: number;
+  pausedMs: number;
 }>;
 
 type Due = Readonly<{ at: number; trigger: Trigger }>;
@@ -66,19 +67,20 @@ export class ReadPolicy {
   }
 
   /** When a read that makes no more progress should be hedged. */
-  hedgeDue({ startedAt, firstByteAt, lastByteAt, receivedBytes }: Progress, urgent: boolean): Due | null {
+  hedgeDue(progress: Progress, urgent: boolean): Due | null {
+    const { startedAt, firstByteAt, lastByteAt, receivedBytes, pausedMs } = progress;
     const { fixed, budgetPercent } = this.context.settings.hedge;
     if (budgetPercent === 0) return null;
     if (fixed) {
       if (fixed.firstByteMs > 0 && firstByteAt === null) {
         return { at: startedAt + fixed.firstByteMs, trigger: 'first_byte' };
       }
-      return fixed.totalMs > 0 ? { at: startedAt + fixed.totalMs, trigger: 'total_time' } : null;
+      return fixed.totalMs > 0 ? { at: startedAt + pausedMs + fixed.totalMs, trigger: 'total_time' } : null;
     }
     const patience = urgent ? 1 : READ_AHEAD_PATIENCE;
     if (firstByteAt === null)
       return { at: startedAt + this.firstByteThresholdMs * patience, trigger: 'first_byte' };
-    const onScheduleUntil = firstByteAt + this.model.transferMs(receivedBytes) * TRICKLE_FACTOR;
+    const onScheduleUntil = firstByteAt + pausedMs + this.model.transferMs(receivedBytes) * TRICKLE_FACTOR;
     // Waiting about as long as a new request would take to answer is never far wrong.
     const stallMs = Math.max(SHORTEST_STALL_MS, 1.5 * this.model.medianFirstByteMs) * patience;
     return { at: Math.min(lastByteAt, onScheduleUntil) + stallMs, trigger: 'stalled_body' };

@@ -21,7 +21,7 @@ export class Collection {
   #deadline: number;
   #enoughAt: number | null = null;
   /** Since when it has been at work, as opposed to waiting for new records. */
-  #workingSince: number | null = null;
+  #workingSince: number | null;
   #timer: Readonly<{ at: number; cancel: Cancel }> | null = null;
   #isWatching = false;
   #hasAskedForPoll = false;
@@ -35,6 +35,7 @@ export class Collection {
   ) {
     this.#waitUntil = fetch.waitUntil;
     this.#deadline = fetch.deadline;
+    this.#workingSince = fetch.startedAt;
   }
 
   start(): void {
@@ -49,6 +50,7 @@ export class Collection {
     this.#state = 'woken';
     // Never at once, since the caller may be halfway through a change. This is cheaper than queueMicrotask.
     if (turns.take(1, this.#step)) void SETTLED.then(this.#step);
+    else this.#workingSince ??= this.parts.context.clock.now();
   }
 
   /** Ends the wait for new records early. Reads are still waited for. */

@@ -3,16 +3,15 @@ import { SHARE_BYTES, type Turns } from './turns.js';
 // A request's signal is all that its caller and its socket have in common.
 const reads = new WeakMap<AbortSignal, BulkRead>();
 const ranks = new WeakMap<AbortSignal, number>();
-let lastRank = 0;
 
-/** Whether the request that has this signal is silent only because we have paused it. */
-export function isWaitingForTurn(signal: AbortSignal): boolean {
-  return reads.get(signal)?.isWaiting ?? false;
+/** Whether we have had the request that has this signal paused at any time since the last call. */
+export function wasPaused(signal: AbortSignal): boolean {
+  return reads.get(signal)?.wasPaused() ?? false;
 }
 
-/** Nobody waits for this request yet, so it gives way to the others, and to those that were deferred before it. */
-export function deferRead(signal: AbortSignal): void {
-  ranks.set(signal, ++lastRank);
+/** Nobody waits for this request yet, so it gives way to the others, and to deferred ones of a lower rank. */
+export function deferRead(signal: AbortSignal, rank: number): void {
+  ranks.set(signal, 1 + rank);
 }
 
 /** Undoes `deferRead`. */
@@ -23,6 +22,7 @@ export function hurryRead(signal: AbortSignal): void {
 /** Paces the reading of one large message. Left alone, each socket would be read dry while all others wait. */
 export class BulkRead {
   #creditBytes = SHARE_BYTES;
+  #hasPaused = false;
   isWaiting = false;
 
   readonly #go = (): void => {
@@ -44,7 +44,14 @@ export class BulkRead {
     if (this.#creditBytes > 0 || this.isWaiting) return !this.isWaiting;
     this.#creditBytes = SHARE_BYTES;
     this.isWaiting = !this.turns.take(SHARE_BYTES, this.#go, this.signal && ranks.get(this.signal));
+    this.#hasPaused ||= this.isWaiting;
     return !this.isWaiting;
+  }
+
+  wasPaused(): boolean {
+    const hasPaused = this.#hasPaused;
+    this.#hasPaused = this.isWaiting;
+    return hasPaused;
   }
 
   promote(): void {

@@ -1,4 +1,4 @@
-export { BulkRead, deferRead, hurryRead, isWaitingForTurn } from './bulk-read.js';
+export { BulkRead, deferRead, hurryRead, wasPaused } from './bulk-read.js';
 export { type Cancel, type Clock, DeadlineError, sleep, systemClock, withDeadline } from './clock.js';
 export { freeBytes } from './free-bytes.js';
 export { inSteps } from './in-steps.js';

@@ -1,11 +1,11 @@
 /** How much one queue moves in a turn of the event loop. A small request needs a few turns, and waits for no more. */
 const TURN_BYTES = 512 * 1024;
-/** A transfer moves this much before it asks again, so a smaller one never waits. */
+/** A read moves this much before it asks again. A transfer that is no larger never waits. */
 export const SHARE_BYTES = 256 * 1024;
 
 type Waiter = Readonly<{ cost: number; go: () => void; rank: number }>;
 
-/** Lets work go on, first come first served, a little in each turn. Each kind of work has its own. */
+/** Lets work go on in order, a little in each turn. Each kind of work has its own. */
 export class Turns {
   readonly #waiting: Waiter[] = [];
   #spent = 0;

@@ -37,7 +37,7 @@ export class ReplyQueue {
       resolve();
     };
     this.drained = promise;
-    // An earlier response must not keep this one's failure from being handled meanwhile.
+    // `allSettled`, or a failure would count as unhandled while it waits for its turn.
     (earlier ? Promise.allSettled([earlier, pending]).then(() => pending) : pending).then(
       (response) => (response ? this.#write(response, end) : end()),
       (error: unknown) => {

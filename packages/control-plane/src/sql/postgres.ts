@@ -32,7 +32,8 @@ export class PostgresDatabase implements Database {
   readonly #sessions = new Set<Session>();
   readonly #idle = new Set<Session>();
   readonly #waiting: PromiseWithResolvers<Session>[] = [];
-  #connecting = false;
+  /** Never fewer than the queries that wait, so the deadline of a connect bounds each wait. */
+  #connecting = 0;
   #closed = false;
 
   constructor(settings: PostgresSettings, purpose: Purpose, dependencies: IndexDependencies) {
@@ -102,7 +103,7 @@ export class PostgresDatabase implements Database {
     }
     const waiter = Promise.withResolvers<Session>();
     this.#waiting.push(waiter);
-    if (!this.#connecting) void this.#grow();
+    if (this.#connecting < this.#waiting.length) this.#grow();
     return waiter.promise;
   }
 
@@ -112,15 +113,17 @@ export class PostgresDatabase implements Database {
     else this.#idle.add(session);
   }
 
-  /** One connection at a time, for as long as queries wait. */
-  async #grow(): Promise<void> {
-    this.#connecting = true;
-    try {
-      while (this.#waiting.length > 0) this.#checkIn(await this.#connect());
-    } catch (error) {
-      for (const { reject } of this.#waiting.splice(0)) reject(error);
-    }
-    this.#connecting = false;
+  #grow(): void {
+    this.#connecting++;
+    this.#connect().then(
+      (session) => {
+        this.#connecting--;
+        this.#checkIn(session);
+      },
+      (error: unknown) => {
+        if (--this.#connecting < this.#waiting.length) this.#waiting.shift()?.reject(error);
+      },
+    );
   }
 
   async #connect(): Promise<Session> {
