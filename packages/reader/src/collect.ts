@@ -10,6 +10,8 @@ import type { Sources } from './sources.js';
 const REPLY_GRACE_MS = 25;
 /** A client leaves a partition out while it works through its records, which seldom takes longer than this. */
 const RETURNS_WITHIN_MS = 2000;
+/** A step counts as one more for each this many streams that it must look at. */
+const STREAMS_PER_STEP = 8;
 const NEVER = Number.POSITIVE_INFINITY;
 const SETTLED = Promise.resolve();
 
@@ -48,8 +50,10 @@ export class Collection {
 
   #queueIn(turns: Turns): void {
     this.#state = 'woken';
+    const { locating, reading } = this.parts.streams.in;
+    const steps = 1 + (locating.size + reading.size) / STREAMS_PER_STEP;
     // Never at once, since the caller may be halfway through a change. This is cheaper than queueMicrotask.
-    if (turns.take(1, this.#step)) void SETTLED.then(this.#step);
+    if (turns.take(Math.floor(steps), this.#step)) void SETTLED.then(this.#step);
     else this.#workingSince ??= this.parts.context.clock.now();
   }
 

@@ -88,6 +88,17 @@ describe('a long poll', () => {
   });
 });
 
+it('lets other work pass between two wide fetches', async () => {
+  const { start, reader, setLog } = rig();
+  const offsets = Array.from({ length: 1000 }, (_, partition) => setLog(partition).highWatermark);
+  await start(offsets).done;
+  const fetches = [1, 2, 3].map(() => start(offsets, { from: reader.openSession(), withinMs: 0 }));
+  const answered = new Set();
+  while (!answered.has(3))
+    answered.add(await settle().then(() => fetches.filter(({ result }) => result).length));
+  expect([...answered]).toContain(2);
+});
+
 describe('with one read stalled', () => {
   function straggling(settings) {
     const parts = atTail(settings);
