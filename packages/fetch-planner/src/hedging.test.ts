@@ -328,6 +328,19 @@ describe('with no thresholds set', () => {
     expect(store.reads).toHaveLength(2);
   });
 
+  it('hedges a body that stays silent once its turn has come', async () => {
+    const { clock, store, span, read } = rig();
+    await read(span('hot', 'a'));
+    store.reads[0].send(60);
+    const bulk = new BulkRead({ take: () => false }, () => {}, store.reads[0].signal);
+    bulk.mayGoOn(2 ** 20);
+    await clock.advance(200);
+    expect(store.reads).toHaveLength(1);
+    bulk.isWaiting = false;
+    await clock.advance(70); // The pause's end is seen at the next check, 25 ms on, and the stall counts from there.
+    expect(store.reads).toHaveLength(2);
+  });
+
   it('hedges a body once it has been silent for 45 ms, from its first missing byte', async () => {
     const { clock, store, span, read, hedges } = rig();
     await read(span('hot', 'a'));
