@@ -5,4 +5,4 @@ export { inSteps } from './in-steps.js';
 export { type Logger, reasonOf, silentLogger, throttled } from './logger.js';
 export { MemoryBudget } from './memory-budget.js';
 export { repeat } from './repeat.js';
-export { Turns } from './turns.js';
+export { SHARE_BYTES, Turns } from './turns.js';

@@ -30,24 +30,15 @@ export class ReplyQueue {
   ) {}
 
   push(pending: Promise<Response | null>): void {
-    const earlier = this.length++ > 0 ? this.drained : null;
-    const { promise, resolve } = Promise.withResolvers<void>();
-    const end = (): void => {
-      this.length--;
-      resolve();
-    };
-    this.drained = promise;
     // `allSettled`, or a failure would count as unhandled while it waits for its turn.
-    (earlier ? Promise.allSettled([earlier, pending]).then(() => pending) : pending).then(
-      (response) => (response ? this.#write(response, end) : end()),
-      (error: unknown) => {
-        this.onError(error);
-        end();
-      },
-    );
+    const inTurn =
+      this.length++ > 0 ? Promise.allSettled([this.drained, pending]).then(() => pending) : pending;
+    this.drained = inTurn
+      .then((response) => response && this.#write(response), this.onError)
+      .then(() => void this.length--);
   }
 
-  async #write({ slices, release }: Response, end: () => void): Promise<void> {
+  async #write({ slices, release }: Response): Promise<void> {
     const slowFrom = this.clock.now() + SLOW_AFTER_MS;
     const stepBytes = (): number =>
       STEP_BYTES[this.socket instanceof TLSSocket ? 'tls' : this.clock.now() < slowFrom ? 'fast' : 'slow'];
@@ -65,7 +56,6 @@ export class ReplyQueue {
     } finally {
       this.writingSince = null;
       release?.();
-      end();
     }
   }
 }

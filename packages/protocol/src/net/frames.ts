@@ -1,13 +1,12 @@
 import type { OnReadOpts, Socket } from 'node:net';
 import type { Duplex, Writable } from 'node:stream';
-import { BulkRead, freeBytes, type Turns } from '@hedgerow/runtime';
+import { BulkRead, freeBytes, SHARE_BYTES, type Turns } from '@hedgerow/runtime';
 import { ProtocolError } from '../errors.js';
 
 const READ_AHEAD_BYTES = 64 * 1024;
 /** A frame this small costs no more than the read-ahead, so it never waits for memory behind a large one. */
 export const UNBUDGETED_BYTES = READ_AHEAD_BYTES;
 const PREFIX_BYTES = 4;
-const DIRECT_READ_BYTES = 256 * 1024;
 
 /** All dialled sockets can read into one buffer, because each read is copied out before the next begins. */
 const landing = Buffer.allocUnsafeSlow(READ_AHEAD_BYTES);
@@ -103,7 +102,7 @@ export class FrameReader {
 
   #nextPlace(): Buffer {
     const pending = this.#pending;
-    return pending?.target.subarray(pending.filled, pending.filled + DIRECT_READ_BYTES) ?? landing;
+    return pending?.target.subarray(pending.filled, pending.filled + SHARE_BYTES) ?? landing;
   }
 
   #landed(bytes: number, place: Uint8Array): true {

@@ -10,7 +10,7 @@ const EMPTY_PAYLOAD = hash('sha256', '');
 
 const byName = ([a]: readonly [string, string], [b]: readonly [string, string]): number => (a < b ? -1 : 1);
 
-/** Signature Version 4. The SDK's signer took 15% of a reader's CPU in small reads; the tests hold this one to it. */
+/** Signature Version 4. The SDK's signer took 15% of the main thread in small reads; the tests hold this one to it. */
 export class S3Signer {
   /** How far our clock is ahead of the server's. */
   clockErrorMs = 0;
